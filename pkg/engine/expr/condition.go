@@ -1,0 +1,89 @@
+// Package expr compiles and evaluates the CEL conditions that decide whether a
+// target is applied. It is pure: an object and a time in, a verdict out.
+package expr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/environment"
+)
+
+const (
+	maxLength = 4096
+
+	// timeout stops work that the cost limit undercounts.
+	timeout = 10 * time.Second
+)
+
+// ErrEvaluation stands for every failure of Holds. It gives no cause, because
+// CEL's own errors quote values from the object.
+var ErrEvaluation = errors.New("ConditionEvaluationFailed: expression could not be evaluated")
+
+var conditionEnv = sync.OnceValues(func() (*cel.Env, error) {
+	return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).
+		StoredExpressionsEnv().
+		Extend(cel.Variable("object", cel.DynType), cel.Variable("now", cel.TimestampType))
+})
+
+// Condition is a compiled expression over the variables object and now. It is
+// safe for concurrent use.
+type Condition struct {
+	program cel.Program
+}
+
+// CompileCondition compiles source. Its errors are one line long and written
+// to follow a field path. An expression whose type is known only at run time,
+// such as object.immutable, is accepted, and fails in Holds if it is no boolean.
+func CompileCondition(source string) (*Condition, error) {
+	if strings.TrimSpace(source) == "" {
+		return nil, errors.New("must not be empty")
+	}
+	if utf8.RuneCountInString(source) > maxLength {
+		return nil, fmt.Errorf("must not be longer than %d characters", maxLength)
+	}
+	env, err := conditionEnv()
+	if err != nil {
+		return nil, fmt.Errorf("build CEL environment: %w", err)
+	}
+	ast, issues := env.Compile(source)
+	if found := issues.Errors(); len(found) > 0 {
+		first := found[0]
+		return nil, fmt.Errorf("does not compile: %d:%d: %s",
+			first.Location.Line(), first.Location.Column()+1, strings.Join(strings.Fields(first.Message), " "))
+	}
+	if result := ast.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
+		return nil, fmt.Errorf("must evaluate to a boolean, not %s", result)
+	}
+	// The base environment brings Kubernetes' cost limit.
+	program, err := env.Program(ast, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	if err != nil {
+		return nil, fmt.Errorf("does not compile: %w", err)
+	}
+	return &Condition{program: program}, nil
+}
+
+// Holds evaluates the condition for the live object, which is nil if there is
+// none. The only error it returns is ErrEvaluation.
+func (c *Condition) Holds(ctx context.Context, object map[string]any, now time.Time) (bool, error) {
+	variables := map[string]any{"object": types.NullValue, "now": now.UTC()}
+	if object != nil {
+		variables["object"] = object
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	result, _, err := c.program.ContextEval(ctx, variables)
+	holds, isBool := result.(types.Bool)
+	if err != nil || !isBool {
+		return false, ErrEvaluation
+	}
+	return bool(holds), nil
+}
