@@ -1,0 +1,152 @@
+# The server's account. It can impersonate every ServiceAccount, so guard it as
+# you would cluster-admin.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenure
+  namespace: tenure-system
+  labels:
+    app.kubernetes.io/name: tenure
+---
+# This role also owns the APIServices and admission policies that the server
+# registers. Deleting it removes them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure
+  labels:
+    app.kubernetes.io/name: tenure
+rules:
+  # Watch the metadata of targets and sources, which can be of any kind. This
+  # also covers what admission and priority and fairness read.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list, watch]
+  # Take stranded marks off objects of any kind.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [patch]
+  # Read and write content as a parent's account, recognisably as the engine.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [impersonate]
+  - apiGroups: [authentication.k8s.io]
+    resources: [userextras/tenure.dev/engine]
+    verbs: [impersonate]
+  # Leave authentication and authorization to the cluster.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews, selfsubjectreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # Register the APIs, unless CRDs serve them. RBAC cannot limit create by name.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [tenure]
+    verbs: [get]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [create]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1beta2.capsule.clastix.io]
+    verbs: [get, update]
+  # Keep the protection policy in place.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames:
+      - tenure-protection
+      - tenure-protection-managed-by
+      - tenure-protection-protected-by
+      - tenure-protection-created-by
+      - tenure-protection-replications
+      - tenure-protection-legacy
+      - tenure-protection-permits
+      - tenure-protection-permit-controller
+    verbs: [get, update, delete]
+  # Give a Tenant's executor the admin role in that Tenant's namespaces.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, create, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [admin]
+    verbs: [bind]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenure
+  labels:
+    app.kubernetes.io/name: tenure
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tenure
+subjects:
+  - kind: ServiceAccount
+    name: tenure
+    namespace: tenure-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure
+  namespace: tenure-system
+  labels:
+    app.kubernetes.io/name: tenure
+rules:
+  # The Tenants' executors.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create, update, delete]
+  # The serving certificate.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenure
+  namespace: tenure-system
+  labels:
+    app.kubernetes.io/name: tenure
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenure
+subjects:
+  - kind: ServiceAccount
+    name: tenure
+    namespace: tenure-system
+---
+# Read the authority that signs kube-apiserver's proxied requests.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenure-authentication-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: tenure
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+  - kind: ServiceAccount
+    name: tenure
+    namespace: tenure-system
