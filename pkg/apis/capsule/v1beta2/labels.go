@@ -1,0 +1,15 @@
+package v1beta2
+
+const (
+	// TenantLabel on a namespace names the Tenant that it belongs to.
+	TenantLabel = "capsule.clastix.io/tenant"
+	// NameLabel on a Tenant holds its name, so that selectors can match it. The server sets it.
+	NameLabel = "kubernetes.io/metadata.name"
+	// CordonedLabel, set to "true" on a namespace, pauses replication into it.
+	CordonedLabel = "projectcapsule.dev/cordoned"
+	// RequestedAtAnnotation starts a pass of a replication when it gets a new
+	// value. It is removed after the pass.
+	RequestedAtAnnotation = "reconcile.projectcapsule.dev/requestedAt"
+	// LegacyFinalizer was set by old Capsule releases. It is removed wherever it is found.
+	LegacyFinalizer = "capsule.clastix.io/resources"
+)

@@ -1,0 +1,199 @@
+package v1beta2
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+)
+
+// ReplicationSpec is the part of the spec that both replication kinds share.
+type ReplicationSpec struct {
+	// resources are the blocks of objects to keep in place, applied in order.
+	// The list may be empty, and holds at most 256 blocks.
+	// +required
+	// +listType=atomic
+	Resources []ResourceBlock `json:"resources"`
+
+	// resyncPeriod is the time between passes when nothing is seen to change,
+	// such as 90s or 1h. 0s turns these passes off. Defaults to 60s.
+	// +optional
+	ResyncPeriod managed.Duration `json:"resyncPeriod,omitempty"`
+
+	// cordoned pauses the replication: nothing is applied or cleaned up,
+	// unless it is deleted. Defaults to false.
+	// +optional
+	Cordoned bool `json:"cordoned"`
+
+	// dependsOn names up to 64 other replications of the same kind and
+	// namespace. Nothing is applied or cleaned up until all are Ready.
+	// +optional
+	// +listType=atomic
+	DependsOn []managed.LocalReference `json:"dependsOn,omitempty"`
+
+	// settings seed the policy of blocks that have none. They are deprecated
+	// in favour of resources[].policy.
+	// +optional
+	Settings ReplicationSettings `json:"settings"`
+
+	// pruningOnDelete seeds the policy of blocks that have none: true gives
+	// deletion Remove, false gives Orphan. Defaults to true. It is deprecated
+	// in favour of resources[].policy.deletion.
+	// +optional
+	PruningOnDelete *bool `json:"pruningOnDelete,omitempty"`
+}
+
+// ReplicationSettings are the forerunners of a block's policy.
+type ReplicationSettings struct {
+	// adopt gives blocks without a policy the creation policy Merge. Defaults to false.
+	// +optional
+	Adopt bool `json:"adopt"`
+
+	// force gives blocks without a policy force: true. Defaults to false.
+	// +optional
+	Force bool `json:"force"`
+}
+
+// ResourceBlock is a set of objects with one policy and one choice of
+// namespaces. Each of its lists holds at most 1024 entries.
+type ResourceBlock struct {
+	// policy governs every object of the block. If it is left out, it is
+	// filled in from settings and pruningOnDelete.
+	// +optional
+	Policy *managed.Policy `json:"policy,omitempty"`
+
+	// namespaceSelector picks the destination namespaces by label. Without it,
+	// every namespace of the Tenant is one. Scope AnyNamespace requires it;
+	// scopes Tenant and None ignore it.
+	// +optional
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// namespacedItems are existing objects to copy into each destination.
+	// Scopes Tenant and None ignore them.
+	// +optional
+	// +listType=atomic
+	NamespacedItems []NamespacedItem `json:"namespacedItems,omitempty"`
+
+	// rawItems are whole objects, each with apiVersion, kind and metadata.name.
+	// The tags {{tenant.name}} and {{namespace}} are expanded in keys and strings.
+	// +optional
+	// +listType=atomic
+	RawItems []runtime.RawExtension `json:"rawItems,omitempty"`
+
+	// generators are Go templates that print objects.
+	// +optional
+	// +listType=atomic
+	Generators []Generator `json:"generators,omitempty"`
+
+	// context loads objects for this block's generators to read.
+	// +optional
+	Context *managed.Context `json:"context,omitempty"`
+
+	// additionalMetadata is put on every object of the block, over what the
+	// object already has.
+	// +optional
+	AdditionalMetadata *AdditionalMetadata `json:"additionalMetadata,omitempty"`
+}
+
+// NamespacedItem selects namespaced objects to copy.
+type NamespacedItem struct {
+	managed.Reference `json:",inline"`
+
+	// as gives the copy another name, kind or set of keys than its source.
+	// +optional
+	As *Reshape `json:"as,omitempty"`
+}
+
+// Reshape describes how a copy differs from its source.
+type Reshape struct {
+	// name is the name of the copy. Defaults to that of the source.
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// kind turns a Secret into a ConfigMap, or a ConfigMap into a Secret.
+	// +optional
+	Kind string `json:"kind,omitempty"`
+
+	// keys maps keys of a source Secret or ConfigMap to keys of the copy. Other
+	// keys are dropped, and a missing one is an error. It is required to turn
+	// a Secret into a ConfigMap.
+	// +optional
+	Keys map[string]string `json:"keys,omitempty"`
+}
+
+// MissingKey says what a template prints for a key that does not exist.
+// +enum
+type MissingKey string
+
+const (
+	// MissingKeyZero prints nothing.
+	MissingKeyZero MissingKey = "zero"
+	// MissingKeyInvalid prints "<no value>".
+	MissingKeyInvalid MissingKey = "invalid"
+	// MissingKeyError fails the render.
+	MissingKeyError MissingKey = "error"
+)
+
+// Generator produces objects from a template.
+type Generator struct {
+	// template is a Go template that prints YAML or JSON documents. It can read
+	// $.tenant, $.namespace, $.replications and the block's context.
+	// +optional
+	Template string `json:"template,omitempty"`
+
+	// missingKey decides what a missing key prints: nothing (zero), "<no value>"
+	// (invalid), or whether it fails the render (error). Defaults to zero.
+	// +optional
+	MissingKey MissingKey `json:"missingKey,omitempty"`
+}
+
+// AdditionalMetadata is metadata for produced objects. The tags {{tenant.name}}
+// and {{namespace}} are expanded in keys and values.
+type AdditionalMetadata struct {
+	// labels are added to each object.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// annotations are added to each object.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// ReplicationStatus is the observed state of either replication kind.
+type ReplicationStatus struct {
+	// observedGeneration is the generation that the last finished pass saw.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// serviceAccount is the account as which objects are read and written.
+	// +optional
+	ServiceAccount *managed.ServiceAccountReference `json:"serviceAccount,omitempty"`
+
+	// selectedTenants are the sorted names of the Tenants that a
+	// GlobalTenantResource selects. A TenantResource has none.
+	// +optional
+	// +listType=atomic
+	SelectedTenants []string `json:"selectedTenants,omitempty"`
+
+	// size is the number of items, including failed and skipped ones.
+	// +optional
+	Size int32 `json:"size"`
+
+	// processedItems lists every item while there are at most 1000, and the
+	// first 100 failures beyond that. The items subresource always has them all.
+	// +optional
+	// +listType=atomic
+	ProcessedItems []managed.ProcessedItem `json:"processedItems,omitempty"`
+
+	// truncated is true if processedItems is incomplete.
+	// +optional
+	Truncated bool `json:"truncated,omitempty"`
+
+	// conditions are Ready and Cordoned.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +patchStrategy=merge
+	// +patchMergeKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
+}

@@ -1,0 +1,198 @@
+package v1beta2
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// +genclient
+// +genclient:nonNamespaced
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// Tenant is a group of namespaces with common owners. A namespace joins it
+// through the label capsule.clastix.io/tenant.
+type Tenant struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard object metadata. The name must be a DNS label.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec describes the Tenant.
+	// +optional
+	Spec TenantSpec `json:"spec"`
+
+	// status is what the server last observed. Read-only.
+	// +optional
+	Status TenantStatus `json:"status,omitempty"`
+}
+
+// TenantSpec describes a Tenant. Fields other than those listed are stored and
+// shown to templates, but have no effect.
+// +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
+type TenantSpec struct {
+	// owners are the users, groups and ServiceAccounts that run the Tenant.
+	// +optional
+	// +listType=atomic
+	Owners []Owner `json:"owners,omitempty"`
+
+	// additionalRoleBindings name further subjects and their roles. Templates
+	// find them in $.tenant.rbac. The server does not create the bindings.
+	// +optional
+	// +listType=atomic
+	AdditionalRoleBindings []AdditionalRoleBinding `json:"additionalRoleBindings,omitempty"`
+
+	// data is any JSON value. Templates read it as $.tenant.spec.data.
+	// +optional
+	Data *runtime.RawExtension `json:"data,omitempty"`
+
+	// cordoned pauses replication for the Tenant: nothing is applied or
+	// cleaned up. Defaults to false.
+	// +optional
+	Cordoned bool `json:"cordoned"`
+
+	// preventDeletion refuses to delete the Tenant while true. Defaults to false.
+	// +optional
+	PreventDeletion bool `json:"preventDeletion"`
+
+	// Unknown holds the fields that this type does not declare.
+	Unknown UnknownFields `json:"-"`
+}
+
+// OwnerKind is the kind of subject that owns a Tenant.
+// +enum
+type OwnerKind string
+
+const (
+	// OwnerUser is a single user.
+	OwnerUser OwnerKind = "User"
+	// OwnerGroup is every member of a group.
+	OwnerGroup OwnerKind = "Group"
+	// OwnerServiceAccount is a ServiceAccount, named by its full username.
+	OwnerServiceAccount OwnerKind = "ServiceAccount"
+)
+
+// The ClusterRoles that an owner holds by default.
+const (
+	AdminRole            = "admin"
+	NamespaceDeleterRole = "capsule-namespace-deleter"
+)
+
+// Owner is a subject that runs a Tenant.
+// +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
+type Owner struct {
+	// kind is User, Group or ServiceAccount.
+	// +required
+	Kind OwnerKind `json:"kind"`
+
+	// name is the user or group name. For a ServiceAccount it is
+	// system:serviceaccount:<namespace>:<name>.
+	// +required
+	Name string `json:"name"`
+
+	// clusterRoles are the owner's roles in the Tenant's namespaces. Defaults
+	// to admin and capsule-namespace-deleter; an empty list means none.
+	// +optional
+	// +listType=atomic
+	ClusterRoles []string `json:"clusterRoles,omitzero"`
+
+	// Unknown holds the fields that this type does not declare.
+	Unknown UnknownFields `json:"-"`
+}
+
+// AdditionalRoleBinding pairs a ClusterRole with subjects.
+// +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
+type AdditionalRoleBinding struct {
+	// clusterRoleName is the name of the ClusterRole.
+	// +required
+	ClusterRoleName string `json:"clusterRoleName"`
+
+	// subjects are those who hold the role.
+	// +optional
+	// +listType=atomic
+	Subjects []RoleSubject `json:"subjects,omitempty"`
+
+	// Unknown holds the fields that this type does not declare.
+	Unknown UnknownFields `json:"-"`
+}
+
+// RoleSubject is a subject, written as in a RoleBinding.
+// +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
+type RoleSubject struct {
+	// apiGroup is the API group of the subject's kind.
+	// +optional
+	APIGroup string `json:"apiGroup,omitempty"`
+
+	// kind is User, Group or ServiceAccount.
+	// +required
+	Kind string `json:"kind"`
+
+	// name is the name of the subject.
+	// +required
+	Name string `json:"name"`
+
+	// namespace is the namespace of a ServiceAccount.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// Unknown holds the fields that this type does not declare.
+	Unknown UnknownFields `json:"-"`
+}
+
+// TenantState summarises a Tenant.
+// +enum
+type TenantState string
+
+const (
+	// TenantActive is a Tenant in normal use.
+	TenantActive TenantState = "Active"
+	// TenantCordoned is a paused Tenant.
+	TenantCordoned TenantState = "Cordoned"
+	// TenantTerminating is a Tenant that is being deleted.
+	TenantTerminating TenantState = "Terminating"
+)
+
+// TenantStatus is the observed state of a Tenant.
+type TenantStatus struct {
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// state is Active, Cordoned or Terminating.
+	// +optional
+	State TenantState `json:"state,omitempty"`
+
+	// owners are the effective owners, one entry each, sorted by kind and name.
+	// +optional
+	// +listType=atomic
+	Owners []Owner `json:"owners,omitempty"`
+
+	// namespaces are the sorted names of the member namespaces.
+	// +optional
+	// +listType=atomic
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	// size is the number of member namespaces.
+	// +optional
+	Size int32 `json:"size"`
+
+	// conditions are Ready and Cordoned.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +patchStrategy=merge
+	// +patchMergeKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// TenantList is a list of Tenants.
+type TenantList struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	// items are the Tenants.
+	Items []Tenant `json:"items"`
+}
