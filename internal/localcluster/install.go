@@ -1,0 +1,116 @@
+package localcluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/restmapper"
+)
+
+var applyOptions = metav1.ApplyOptions{FieldManager: "localcluster", Force: true}
+
+// podKinds run the server in a real cluster. Here a local process does.
+var podKinds = []string{"Deployment", "StatefulSet", "PersistentVolumeClaim", "PodDisruptionBudget", "Service"}
+
+// Install applies the shipped manifests, with a Service that leads to this machine.
+func (c *Cluster) Install(ctx context.Context) error {
+	objects, err := readManifests(filepath.Join(c.opts.Root, "artifacts", "manifests"))
+	if err != nil {
+		return err
+	}
+	config, err := c.Config()
+	if err != nil {
+		return err
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	resources, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
+	for _, object := range objects {
+		if err := apply(ctx, resources, mapper, object); err != nil {
+			return fmt.Errorf("apply %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	service := corev1apply.Service(name, Namespace).
+		WithSpec(corev1apply.ServiceSpec().WithType("ExternalName").WithExternalName("localhost"))
+	if _, err := client.CoreV1().Services(Namespace).Apply(ctx, service, applyOptions); err != nil {
+		return fmt.Errorf("apply Service %s: %w", name, err)
+	}
+	return nil
+}
+
+func apply(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper, object *unstructured.Unstructured) error {
+	kind := object.GroupVersionKind()
+	mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if err != nil {
+		return err
+	}
+	_, err = client.Resource(mapping.Resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), object, applyOptions)
+	return err
+}
+
+// readManifests returns what a local cluster needs from a folder, Namespaces first.
+func readManifests(dir string) ([]*unstructured.Unstructured, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("read the shipped manifests: %w", err)
+	}
+	var namespaces, rest []*unstructured.Unstructured
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), ".yaml") || entry.Name() == "kustomization.yaml" {
+			continue
+		}
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		objects, err := Decode(data)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", entry.Name(), err)
+		}
+		for _, object := range objects {
+			if object.GetKind() == "Namespace" {
+				namespaces = append(namespaces, object)
+			} else if !slices.Contains(podKinds, object.GetKind()) {
+				rest = append(rest, object)
+			}
+		}
+	}
+	return append(namespaces, rest...), nil
+}
+
+// Decode splits a YAML stream into objects, leaving out empty documents.
+func Decode(data []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(data))
+	for {
+		var object *unstructured.Unstructured
+		switch err := decoder.Decode(&object); {
+		case errors.Is(err, io.EOF):
+			return objects, nil
+		case err != nil:
+			return nil, err
+		case object != nil:
+			objects = append(objects, object)
+		}
+	}
+}

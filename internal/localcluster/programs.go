@@ -1,0 +1,145 @@
+package localcluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+const (
+	kubernetesVersion = "1.34.3"
+	releaseURL        = "https://dl.k8s.io/release/v" + kubernetesVersion + "/bin/" + runtime.GOOS + "/" + runtime.GOARCH
+
+	kubeAPIServer         = "kube-apiserver"
+	kubeControllerManager = "kube-controller-manager"
+	kubectl               = "kubectl"
+)
+
+var programNames = []string{kubeAPIServer, kubeControllerManager, kubectl}
+
+// programs maps each of programNames to its path.
+type programs map[string]string
+
+// EtcdProgram builds the etcd that the checkout's go.mod pins, and returns its path.
+func EtcdProgram(ctx context.Context, root string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, "go", "tool", "-n", "go.etcd.io/etcd/server/v3")
+	cmd.Dir, cmd.Stderr = root, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("build etcd: %w\n%s", err, &stderr)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+func findPrograms(ctx context.Context, progress io.Writer) (programs, error) {
+	if dir := os.Getenv("KUBE_BIN_DIR"); dir != "" {
+		found, err := programsIn(dir)
+		if err != nil {
+			return nil, fmt.Errorf("KUBE_BIN_DIR must hold %s: %w", strings.Join(programNames, ", "), err)
+		}
+		return found, nil
+	}
+	if found, err := programsOnPath(); err == nil {
+		return found, nil
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, fmt.Errorf("find a place for the Kubernetes programs (or set KUBE_BIN_DIR): %w", err)
+	}
+	f := fetcher{prefix: filepath.Join(cache, name, "kubernetes-"+kubernetesVersion), releaseURL: releaseURL, progress: progress}
+	return f.programs(ctx)
+}
+
+func programsIn(dir string) (programs, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	found := programs{}
+	for _, program := range programNames {
+		if found[program], err = exec.LookPath(filepath.Join(dir, program)); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// programsOnPath prefers what lies beside kube-apiserver, since the first
+// kubectl on PATH is often of another version.
+func programsOnPath() (programs, error) {
+	server, err := exec.LookPath(kubeAPIServer)
+	if err != nil {
+		return nil, err
+	}
+	found := programs{}
+	for _, program := range programNames {
+		path, err := exec.LookPath(filepath.Join(filepath.Dir(server), program))
+		if err != nil {
+			if path, err = exec.LookPath(program); err != nil {
+				return nil, err
+			}
+		}
+		found[program] = path
+	}
+	return found, nil
+}
+
+// fetcher keeps the programs in prefix/bin.
+type fetcher struct {
+	prefix     string
+	releaseURL string
+	progress   io.Writer
+}
+
+func (f fetcher) bin() string { return filepath.Join(f.prefix, "bin") }
+
+func (f fetcher) programs(ctx context.Context) (programs, error) {
+	// Test packages run side by side, and may all find the cache empty.
+	unlock, err := lockFile(f.prefix + ".lock")
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if found, err := programsIn(f.bin()); err == nil {
+		return found, nil
+	}
+	var failures []error
+	for _, fetch := range []func(context.Context) error{f.fromConda, f.fromRelease} {
+		err := fetch(ctx)
+		if err == nil {
+			return programsIn(f.bin())
+		}
+		failures = append(failures, err)
+	}
+	return nil, fmt.Errorf("get Kubernetes %s: %w\nput %s in one folder and set KUBE_BIN_DIR to it",
+		kubernetesVersion, errors.Join(failures...), strings.Join(programNames, ", "))
+}
+
+func (f fetcher) fromConda(ctx context.Context) error {
+	for _, tool := range []string{"micromamba", "mamba", "conda"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			continue
+		}
+		say(f.progress, "Installing Kubernetes %s from conda-forge in %s", kubernetesVersion, f.prefix)
+		// The remains of an interrupted attempt would be refused as a prefix.
+		if err := os.RemoveAll(f.prefix); err != nil {
+			return err
+		}
+		out, err := exec.CommandContext(ctx, tool, "create", "--yes", "--quiet", "--prefix", f.prefix,
+			"--override-channels", "--channel", "conda-forge",
+			"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion).CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("%s: %w: %s", tool, err, bytes.TrimSpace(out))
+		}
+		return nil
+	}
+	return errors.New("none of micromamba, mamba and conda is on PATH")
+}

@@ -1,0 +1,128 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/tenure-k8s/tenure/internal/localcluster"
+)
+
+// repoRoot is the checkout, as seen from this package.
+const repoRoot = "../.."
+
+var (
+	// cluster is shared by every test.
+	cluster *localcluster.Cluster
+	// tenureBinary is the server under test. The other programs of cmd/ are beside it.
+	tenureBinary string
+	restMapper   *restmapper.DeferredDiscoveryRESTMapper
+)
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more run at once than there are cores. The
+	// command line is parsed after this, and wins.
+	err := flag.Set("test.parallel", "8")
+	flag.Parse()
+	if err == nil {
+		err = runSuite(m)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runSuite(m *testing.M) (err error) {
+	if dir := os.Getenv("TENURE_E2E_DIR"); dir != "" {
+		return runAttached(m, fromRoot(dir))
+	}
+	dir, err := os.MkdirTemp("", "tenure-e2e-")
+	if err != nil {
+		return err
+	}
+	if tenureBinary = fromRoot(os.Getenv("TENURE_BIN")); tenureBinary == "" {
+		if tenureBinary, err = buildPrograms(filepath.Join(dir, "build")); err != nil {
+			return errors.Join(err, os.RemoveAll(dir))
+		}
+	}
+	cluster, err = localcluster.Open(localcluster.Options{Dir: dir, Root: repoRoot, Binary: tenureBinary, NoSync: true, Audit: true})
+	if err != nil {
+		return err
+	}
+	if err = cluster.Up(context.Background()); err == nil {
+		err = runTests(m)
+	}
+	if err = errors.Join(err, cluster.Kill()); err != nil {
+		return errors.Join(fmt.Errorf("%w\nthe logs are in %s", err, dir), keepOnlyLogs(dir))
+	}
+	return os.RemoveAll(dir)
+}
+
+// runAttached uses a cluster from make up, and leaves it running.
+func runAttached(m *testing.M, dir string) (err error) {
+	if tenureBinary = fromRoot(os.Getenv("TENURE_BIN")); tenureBinary == "" {
+		tenureBinary = fromRoot("bin/tenure")
+	}
+	cluster, err = localcluster.Open(localcluster.Options{Dir: dir, Root: repoRoot, Binary: tenureBinary, Detach: true, Audit: true})
+	if err != nil {
+		return err
+	}
+	if !cluster.TenureRunning() {
+		return fmt.Errorf("TENURE_E2E_DIR: no server is running in %s; start one with make up", dir)
+	}
+	return runTests(m)
+}
+
+func runTests(m *testing.M) error {
+	config, err := cluster.Config()
+	if err != nil {
+		return err
+	}
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	restMapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client))
+	if m.Run() != 0 {
+		return errors.New("tests failed")
+	}
+	return nil
+}
+
+// fromRoot reads a relative path as make does, from the top of the checkout.
+func fromRoot(path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(repoRoot, path)
+}
+
+func buildPrograms(dir string) (server string, err error) {
+	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+"/", "./cmd/...")
+	cmd.Dir = repoRoot
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the programs: %w\n%s", err, out)
+	}
+	return filepath.Join(dir, "tenure"), nil
+}
+
+// keepOnlyLogs frees the few hundred megabytes of a failed run.
+func keepOnlyLogs(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".log" {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
+}
