@@ -1,0 +1,66 @@
+// Package items serves the items subresource of any kind that has processed
+// items: all of them, paged and filtered, where status holds only a summary.
+package items
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+)
+
+// Source lists all of a parent's items, sorted by managed.CompareItems.
+type Source interface {
+	Items(ctx context.Context, parent types.UID) ([]managed.ProcessedItem, error)
+}
+
+// REST is the items subresource.
+type REST struct {
+	parents rest.Getter
+	source  Source
+}
+
+var (
+	_ rest.GetterWithOptions = (*REST)(nil)
+	_ rest.TableConvertor    = (*REST)(nil)
+)
+
+// NewREST serves the items of the objects in parents.
+func NewREST(parents rest.Getter, source Source) *REST {
+	return &REST{parents: parents, source: source}
+}
+
+// New implements rest.Storage.
+func (*REST) New() runtime.Object { return &managed.ProcessedItemList{} }
+
+// Destroy implements rest.Storage.
+func (*REST) Destroy() {}
+
+// NewGetOptions implements rest.GetterWithOptions.
+func (*REST) NewGetOptions() (runtime.Object, bool, string) {
+	return &managed.ProcessedItemOptions{}, false, ""
+}
+
+// Get returns one page of the named parent's items.
+func (r *REST) Get(ctx context.Context, name string, options runtime.Object) (runtime.Object, error) {
+	parent, err := r.parents.Get(ctx, name, &metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	uid := parent.(metav1.Object).GetUID()
+	q, err := newQuery(uid, options.(*managed.ProcessedItemOptions))
+	if err != nil {
+		return nil, err
+	}
+	all, err := r.source.Items(ctx, uid)
+	if err != nil {
+		return nil, apierrors.NewInternalError(fmt.Errorf("list the items of %s: %w", name, err))
+	}
+	return q.page(all)
+}

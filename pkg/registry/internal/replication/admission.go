@@ -1,0 +1,160 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/tenure-k8s/tenure/internal/account"
+	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+)
+
+// Admission holds the checks that need more than the object itself.
+type Admission struct {
+	Authorizer authorizer.UnconditionalAuthorizer
+	Accounts   account.Defaults
+	Cluster    kubernetes.Interface
+	Tenants    rest.Getter
+}
+
+func (a *Admission) admitGlobal(ctx context.Context, r *v1beta2.GlobalTenantResource) error {
+	var named account.Account
+	if ref := r.Spec.ServiceAccount; ref != nil {
+		named = account.Account{Namespace: ref.Namespace, Name: ref.Name}
+	}
+	runsAs := a.Accounts.ForGlobal(named)
+	if allowed, err := a.mayImpersonate(ctx, runsAs); allowed || err != nil {
+		return err
+	}
+	return apierrors.NewForbidden(globalResource.GroupResource(), r.Name, fmt.Errorf(
+		"%s; set spec.serviceAccount to the name and namespace of one that you may impersonate", refusal(ctx, runsAs)))
+}
+
+func (a *Admission) admitNamespaced(ctx context.Context, r *v1beta2.TenantResource) error {
+	var named string
+	if ref := r.Spec.ServiceAccount; ref != nil {
+		named = ref.Name
+	}
+	runsAs, resolved := a.Accounts.ForNamespaced(r.Namespace, named, "")
+	if !resolved {
+		return a.admitExecutor(ctx, r)
+	}
+	return a.requireImpersonation(ctx, r, runsAs, refusal(ctx, runsAs))
+}
+
+// admitExecutor admits a TenantResource that runs as its Tenant's executor.
+func (a *Admission) admitExecutor(ctx context.Context, r *v1beta2.TenantResource) error {
+	tenant, err := a.tenantOf(ctx, r.Namespace)
+	if err != nil {
+		return apierrors.NewInternalError(fmt.Errorf("find the Tenant of namespace %s: %w", r.Namespace, err))
+	}
+	if tenant == nil {
+		// The namespace may join any Tenant later, and nobody is asked again then.
+		return a.requireImpersonation(ctx, r, account.Account{Namespace: a.Accounts.ServerNamespace}, fmt.Sprintf(
+			"namespace %s belongs to no Tenant, so this would run as the executor of whichever it joins, and user %q cannot impersonate every ServiceAccount in namespace %s",
+			r.Namespace, author(ctx).GetName(), a.Accounts.ServerNamespace))
+	}
+	executor := a.Accounts.TenantExecutor(tenant.Name)
+	why := refusal(ctx, executor)
+	// Being a Tenant's owner earns nothing in the namespace that holds every executor.
+	if r.Namespace != a.Accounts.ServerNamespace {
+		if isAdminOwner(author(ctx), tenant) {
+			return nil
+		}
+		why += fmt.Sprintf(", and that user is not an owner of Tenant %s with the %s role", tenant.Name, v1beta2.AdminRole)
+	}
+	return a.requireImpersonation(ctx, r, executor, why)
+}
+
+func (a *Admission) requireImpersonation(ctx context.Context, r *v1beta2.TenantResource, runsAs account.Account, why string) error {
+	if allowed, err := a.mayImpersonate(ctx, runsAs); allowed || err != nil {
+		return err
+	}
+	return apierrors.NewForbidden(namespacedResource.GroupResource(), r.Name, fmt.Errorf(
+		"%s; set spec.serviceAccount.name to one in namespace %s that you may impersonate", why, r.Namespace))
+}
+
+func refusal(ctx context.Context, runsAs account.Account) string {
+	return fmt.Sprintf("it would run as ServiceAccount %s/%s (%s), which user %q cannot impersonate",
+		runsAs.Namespace, runsAs.Name, runsAs.Username(), author(ctx).GetName())
+}
+
+// mayImpersonate asks about one account, or about all of a namespace if it has no name.
+func (a *Admission) mayImpersonate(ctx context.Context, runsAs account.Account) (bool, error) {
+	requester, ok := request.UserFrom(ctx)
+	if !ok {
+		return false, apierrors.NewInternalError(errors.New("the request has no user"))
+	}
+	decision, _, err := a.Authorizer.Authorize(ctx, authorizer.AttributesRecord{
+		User:            requester,
+		Verb:            "impersonate",
+		APIVersion:      "v1",
+		Resource:        "serviceaccounts",
+		Namespace:       runsAs.Namespace,
+		Name:            runsAs.Name,
+		ResourceRequest: true,
+	})
+	if decision != authorizer.DecisionAllow && err != nil {
+		return false, apierrors.NewInternalError(fmt.Errorf("check the right to impersonate: %w", err))
+	}
+	return decision == authorizer.DecisionAllow, nil
+}
+
+// tenantOf returns nil if the namespace is in no Tenant. It reads no cache,
+// since a stale answer would admit a former owner.
+func (a *Admission) tenantOf(ctx context.Context, namespace string) (*v1beta2.Tenant, error) {
+	ns, err := a.Cluster.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	if err != nil {
+		return nil, ignoreNotFound(err)
+	}
+	name := ns.Labels[v1beta2.TenantLabel]
+	if name == "" {
+		return nil, nil
+	}
+	tenant, err := a.Tenants.Get(request.WithNamespace(ctx, metav1.NamespaceNone), name, &metav1.GetOptions{})
+	if err != nil {
+		return nil, ignoreNotFound(err)
+	}
+	return tenant.(*v1beta2.Tenant), nil
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func author(ctx context.Context) user.Info {
+	if requester, ok := request.UserFrom(ctx); ok {
+		return requester
+	}
+	return &user.DefaultInfo{}
+}
+
+func isAdminOwner(requester user.Info, tenant *v1beta2.Tenant) bool {
+	owners := tenant.Spec.Owners
+	if tenant.Status.ObservedGeneration == tenant.Generation {
+		// An older status may still list an owner who has since been removed.
+		owners = slices.Concat(owners, tenant.Status.Owners)
+	}
+	return slices.ContainsFunc(owners, func(owner v1beta2.Owner) bool {
+		return slices.Contains(owner.ClusterRoles, v1beta2.AdminRole) && isSubject(requester, owner)
+	})
+}
+
+func isSubject(requester user.Info, owner v1beta2.Owner) bool {
+	if owner.Kind == v1beta2.OwnerGroup {
+		return slices.Contains(requester.GetGroups(), owner.Name)
+	}
+	return requester.GetName() == owner.Name
+}

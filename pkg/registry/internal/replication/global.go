@@ -1,0 +1,50 @@
+package replication
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/tenure-k8s/tenure/internal/validation"
+	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
+)
+
+var globalResource = v1beta2.SchemeGroupVersion.WithResource("globaltenantresources")
+
+// NewGlobalStore builds the storage of GlobalTenantResources.
+func NewGlobalStore(backend store.Backend, admission *Admission) (*store.REST[*v1beta2.GlobalTenantResource], error) {
+	strategy := globalStrategy{
+		statusOf:  func(r *v1beta2.GlobalTenantResource) *v1beta2.ReplicationStatus { return &r.Status },
+		admission: admission,
+	}
+	scope := store.Column[*v1beta2.GlobalTenantResource]{Name: "Scope", Wide: true, Description: "What the blocks are rendered for.",
+		Cell: func(r *v1beta2.GlobalTenantResource) any { return string(r.Spec.Scope) }}
+	return store.New(backend, store.Resource[*v1beta2.GlobalTenantResource]{
+		Name:       globalResource,
+		Singular:   "globaltenantresource",
+		ShortNames: []string{"gtr"},
+		New:        func() *v1beta2.GlobalTenantResource { return &v1beta2.GlobalTenantResource{} },
+		NewList:    func() runtime.Object { return &v1beta2.GlobalTenantResourceList{} },
+		Strategy:   strategy,
+		Columns:    strategy.columns(scope),
+		AdmitSpec:  admission.admitGlobal,
+	})
+}
+
+type globalStrategy struct {
+	statusOf[*v1beta2.GlobalTenantResource]
+	admission *Admission
+}
+
+func (globalStrategy) Spec(r *v1beta2.GlobalTenantResource) any        { return r.Spec }
+func (globalStrategy) CopySpec(dst, src *v1beta2.GlobalTenantResource) { dst.Spec = src.Spec }
+
+func (globalStrategy) Validate(_ context.Context, r, _ *v1beta2.GlobalTenantResource) field.ErrorList {
+	return validation.GlobalTenantResource(r)
+}
+
+func (s globalStrategy) Warnings(ctx context.Context, r *v1beta2.GlobalTenantResource) []string {
+	return append(validation.GlobalTenantResourceWarnings(r), s.admission.unservedKinds(ctx, &r.Spec.ReplicationSpec)...)
+}

@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// Status returns the resource's status subresource.
+func (r *REST[T]) Status() rest.Storage {
+	strategy := statusStrategy[T]{r.strategy}
+	store := *r.Store
+	store.UpdateStrategy = strategy
+	store.ResetFieldsStrategy = strategy
+	return &statusREST{store: &store}
+}
+
+// statusREST offers get, update and patch, and nothing else of its store.
+type statusREST struct {
+	store *genericregistry.Store
+}
+
+func (r *statusREST) New() runtime.Object { return r.store.New() }
+
+// Destroy leaves the shared storage to the main endpoint.
+func (*statusREST) Destroy() {}
+
+func (r *statusREST) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
+	return r.store.Get(ctx, name, options)
+}
+
+func (r *statusREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
+	validateUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
+) (runtime.Object, bool, error) {
+	// An apply to the status must never create the object.
+	return r.store.Update(ctx, name, info, validateCreate, validateUpdate, false, options)
+}
+
+func (r *statusREST) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return r.store.GetResetFields()
+}
+
+func (r *statusREST) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
+	return r.store.ConvertToTable(ctx, obj, options)
+}
+
+type statusStrategy[T Object] struct {
+	mainStrategy[T]
+}
+
+func (s statusStrategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return s.resetFields(fieldpath.MakePathOrDie("metadata"), fieldpath.MakePathOrDie("spec"))
+}
+
+func (s statusStrategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {
+	updated, stored := obj.(T), old.(T)
+	keepTypeMeta(obj, old)
+	metav1.ResetObjectMetaForStatus(updated, stored)
+	s.resource.Strategy.CopySpec(updated, stored)
+	s.resource.Strategy.PrepareStatus(ctx, updated, stored)
+}
+
+func (s statusStrategy[T]) ValidateUpdate(_ context.Context, obj, _ runtime.Object) field.ErrorList {
+	return s.resource.Strategy.ValidateStatus(obj.(T))
+}
+
+func (statusStrategy[T]) WarningsOnUpdate(context.Context, runtime.Object, runtime.Object) []string {
+	return nil
+}

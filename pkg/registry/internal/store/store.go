@@ -1,0 +1,131 @@
+// Package store adapts the generic registry to a kind with a spec and a status.
+// It owns what all such kinds share: generations, the split between the main
+// and the status endpoint, when validation and admission run, and tables.
+package store
+
+import (
+	"context"
+	"fmt"
+
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/registry/generic"
+	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/storage/names"
+)
+
+// Object is a pointer to an API object.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// Backend is where stores keep their objects.
+type Backend struct {
+	Typer   runtime.ObjectTyper
+	Options generic.RESTOptionsGetter
+}
+
+// Resource describes one kind to serve.
+type Resource[T Object] struct {
+	Name       schema.GroupVersionResource
+	Singular   string
+	ShortNames []string
+	Namespaced bool
+	New        func() T
+	NewList    func() runtime.Object
+	Strategy   Strategy[T]
+	// Columns follow the Name column.
+	Columns []Column[T]
+
+	// AdmitSpec, if set, may refuse a valid object that is new or has a new
+	// spec, however it was written. It also runs on a dry run.
+	AdmitSpec func(ctx context.Context, obj T) error
+	// AdmitDelete, if set, may refuse to delete an object, alone or in a collection.
+	AdmitDelete func(ctx context.Context, obj T) error
+}
+
+// REST is the main endpoint of a resource.
+type REST[T Object] struct {
+	*genericregistry.Store
+	resource Resource[T]
+	strategy mainStrategy[T]
+}
+
+// New builds the storage of a resource.
+func New[T Object](backend Backend, resource Resource[T]) (*REST[T], error) {
+	strategy := mainStrategy[T]{ObjectTyper: backend.Typer, NameGenerator: names.SimpleNameGenerator, resource: resource}
+	store := &genericregistry.Store{
+		NewFunc:                   func() runtime.Object { return resource.New() },
+		NewListFunc:               resource.NewList,
+		DefaultQualifiedResource:  resource.Name.GroupResource(),
+		SingularQualifiedResource: schema.GroupResource{Group: resource.Name.Group, Resource: resource.Singular},
+		CreateStrategy:            strategy,
+		UpdateStrategy:            strategy,
+		DeleteStrategy:            strategy,
+		ResetFieldsStrategy:       strategy,
+		TableConvertor:            table[T](resource.Columns),
+	}
+	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: backend.Options}); err != nil {
+		return nil, fmt.Errorf("set up storage for %s: %w", resource.Name.GroupResource(), err)
+	}
+	return &REST[T]{Store: store, resource: resource, strategy: strategy}, nil
+}
+
+// ShortNames implements rest.ShortNamesProvider.
+func (r *REST[T]) ShortNames() []string {
+	return r.resource.ShortNames
+}
+
+// Create implements rest.Creater.
+func (r *REST[T]) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	return r.Store.Create(ctx, obj, before(r.resource.AdmitSpec, validate), options)
+}
+
+// Update implements rest.Updater. Patches and applies arrive here too.
+func (r *REST[T]) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
+	validateUpdate rest.ValidateObjectUpdateFunc, allowCreate bool, options *metav1.UpdateOptions,
+) (runtime.Object, bool, error) {
+	admitUpdate := func(ctx context.Context, obj, old runtime.Object) error {
+		if r.resource.AdmitSpec != nil && specChanged(obj, old) {
+			if err := r.resource.AdmitSpec(ctx, obj.(T)); err != nil {
+				return err
+			}
+		}
+		if validateUpdate == nil {
+			return nil
+		}
+		return validateUpdate(ctx, obj, old)
+	}
+	return r.Store.Update(ctx, name, info, before(r.resource.AdmitSpec, validateCreate), admitUpdate, allowCreate, options)
+}
+
+// Delete implements rest.GracefulDeleter.
+func (r *REST[T]) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	return r.Store.Delete(ctx, name, before(r.resource.AdmitDelete, validate), options)
+}
+
+// DeleteCollection implements rest.CollectionDeleter.
+func (r *REST[T]) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions,
+	list *metainternalversion.ListOptions,
+) (runtime.Object, error) {
+	return r.Store.DeleteCollection(ctx, before(r.resource.AdmitDelete, validate), options, list)
+}
+
+// before puts a resource's own check ahead of the admission chain. Either may be nil.
+func before[T Object](admit func(context.Context, T) error, next rest.ValidateObjectFunc) rest.ValidateObjectFunc {
+	return func(ctx context.Context, obj runtime.Object) error {
+		if admit != nil {
+			if err := admit(ctx, obj.(T)); err != nil {
+				return err
+			}
+		}
+		if next == nil {
+			return nil
+		}
+		return next(ctx, obj)
+	}
+}

@@ -1,0 +1,95 @@
+// Package tenant stores Tenants.
+package tenant
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/tenure-k8s/tenure/internal/caller"
+	"github.com/tenure-k8s/tenure/internal/validation"
+	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
+)
+
+var resource = v1beta2.SchemeGroupVersion.WithResource("tenants")
+
+// NewStore builds the storage of Tenants.
+func NewStore(backend store.Backend) (*store.REST[*v1beta2.Tenant], error) {
+	return store.New(backend, store.Resource[*v1beta2.Tenant]{
+		Name:        resource,
+		Singular:    "tenant",
+		ShortNames:  []string{"tnt"},
+		New:         func() *v1beta2.Tenant { return &v1beta2.Tenant{} },
+		NewList:     func() runtime.Object { return &v1beta2.TenantList{} },
+		Strategy:    strategy{},
+		Columns:     columns(),
+		AdmitDelete: admitDelete,
+	})
+}
+
+func admitDelete(_ context.Context, t *v1beta2.Tenant) error {
+	if t.Spec.PreventDeletion {
+		return apierrors.NewForbidden(resource.GroupResource(), t.Name, errors.New("spec.preventDeletion is true; set it to false first"))
+	}
+	return nil
+}
+
+type strategy struct{}
+
+func (strategy) Spec(t *v1beta2.Tenant) any          { return t.Spec }
+func (strategy) CopySpec(dst, src *v1beta2.Tenant)   { dst.Spec = src.Spec }
+func (strategy) CopyStatus(dst, src *v1beta2.Tenant) { dst.Status = src.Status }
+
+func (strategy) Prepare(_ context.Context, t, _ *v1beta2.Tenant) {
+	metav1.SetMetaDataLabel(&t.ObjectMeta, v1beta2.NameLabel, t.Name)
+}
+
+func (strategy) Validate(_ context.Context, t, _ *v1beta2.Tenant) field.ErrorList {
+	return validation.Tenant(t)
+}
+
+func (strategy) Warnings(_ context.Context, t *v1beta2.Tenant) []string {
+	return validation.TenantWarnings(t)
+}
+
+// PrepareStatus leaves clients the conditions only: the rest decides who is
+// treated as an owner, and what templates grant them.
+func (strategy) PrepareStatus(ctx context.Context, t, old *v1beta2.Tenant) {
+	if !caller.IsEngine(ctx) {
+		conditions := t.Status.Conditions
+		t.Status = old.Status
+		t.Status.Conditions = conditions
+	}
+}
+
+func (strategy) ValidateStatus(t *v1beta2.Tenant) field.ErrorList {
+	return validation.Conditions(t.Status.Conditions)
+}
+
+func columns() []store.Column[*v1beta2.Tenant] {
+	return slices.Concat(
+		[]store.Column[*v1beta2.Tenant]{
+			{Name: "State", Description: "Active, Cordoned or Terminating.",
+				Cell: func(t *v1beta2.Tenant) any { return string(t.Status.State) }},
+			{Name: "Namespace count", Type: "integer", Description: "The number of member namespaces.",
+				Cell: func(t *v1beta2.Tenant) any { return int64(t.Status.Size) }},
+		},
+		store.HealthColumns(func(t *v1beta2.Tenant) []metav1.Condition { return t.Status.Conditions }),
+		[]store.Column[*v1beta2.Tenant]{{Name: "Owners", Wide: true, Description: "The effective owners.", Cell: owners}},
+	)
+}
+
+func owners(t *v1beta2.Tenant) any {
+	names := make([]string, len(t.Status.Owners))
+	for i, owner := range t.Status.Owners {
+		names[i] = string(owner.Kind) + "/" + owner.Name
+	}
+	return strings.Join(names, ",")
+}

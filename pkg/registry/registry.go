@@ -1,0 +1,88 @@
+// Package registry turns the API types into REST storage: it assembles each
+// API group from the stores, strategies and tables of its resources.
+package registry
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/registry/rest"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/tenure-k8s/tenure/internal/account"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/items"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/replication"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/tenant"
+)
+
+// Dependencies are what the storage needs from the rest of the server.
+type Dependencies struct {
+	// RESTOptions says where objects are stored.
+	RESTOptions generic.RESTOptionsGetter
+	// Authorizer decides whether an author may impersonate a ServiceAccount.
+	Authorizer authorizer.UnconditionalAuthorizer
+	// Accounts resolves the ServiceAccount of a replication.
+	Accounts account.Defaults
+	// Cluster reads namespaces and discovery, as the server.
+	Cluster kubernetes.Interface
+	// Items backs the items subresource.
+	Items ItemSource
+}
+
+// ItemSource lists a parent's processed items.
+type ItemSource interface {
+	// Items returns all of them, sorted by managed.CompareItems.
+	Items(ctx context.Context, parent types.UID) ([]managed.ProcessedItem, error)
+}
+
+// CapsuleGroup builds the storage of capsule.clastix.io.
+func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
+	backend := store.Backend{Typer: Scheme, Options: d.RESTOptions}
+	tenants, err := tenant.NewStore(backend)
+	if err != nil {
+		return nil, err
+	}
+	admission := &replication.Admission{
+		Authorizer: d.Authorizer,
+		Accounts:   d.Accounts,
+		Cluster:    d.Cluster,
+		Tenants:    tenants,
+	}
+	namespaced, err := replication.NewNamespacedStore(backend, admission)
+	if err != nil {
+		tenants.Destroy()
+		return nil, err
+	}
+	global, err := replication.NewGlobalStore(backend, admission)
+	if err != nil {
+		tenants.Destroy()
+		namespaced.Destroy()
+		return nil, err
+	}
+
+	group := newGroup(capsule.GroupName)
+	group.VersionedResourcesStorageMap[capsule.SchemeGroupVersion.Version] = map[string]rest.Storage{
+		"tenants":                      tenants,
+		"tenants/status":               tenants.Status(),
+		"tenantresources":              namespaced,
+		"tenantresources/status":       namespaced.Status(),
+		"tenantresources/items":        items.NewREST(namespaced, d.Items),
+		"globaltenantresources":        global,
+		"globaltenantresources/status": global.Status(),
+		"globaltenantresources/items":  items.NewREST(global, d.Items),
+	}
+	return group, nil
+}
+
+func newGroup(name string) *genericapiserver.APIGroupInfo {
+	group := genericapiserver.NewDefaultAPIGroupInfo(name, Scheme, runtime.NewParameterCodec(Scheme), Codecs)
+	group.NegotiatedSerializer = withoutProtobuf{group.NegotiatedSerializer}
+	return &group
+}
