@@ -1,0 +1,94 @@
+// Package protection builds the ValidatingAdmissionPolicy that guards the
+// engine's targets and their marks. The cluster evaluates it, so it holds while
+// the server is down.
+package protection
+
+import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/tenure-k8s/tenure/internal/marks"
+)
+
+// PolicyName names the policy, and starts the name of each binding.
+const PolicyName = "tenure-protection"
+
+// Config says whose marks are guarded.
+type Config struct {
+	// Families are the families that this server runs. The marks of any other
+	// family are ordinary metadata to the policy.
+	Families []marks.Family
+	// ServerUsername is the server's own identity, which removes stranded marks.
+	ServerUsername string
+}
+
+// Policy returns the policy, with every default filled in.
+func (c Config) Policy() *admissionv1.ValidatingAdmissionPolicy {
+	constraints := matching(metav1.LabelSelector{})
+	constraints.ResourceRules = []admissionv1.NamedRuleWithOperations{{
+		RuleWithOperations: admissionv1.RuleWithOperations{
+			// Creates pass, so that a backup can be restored.
+			Operations: []admissionv1.OperationType{admissionv1.Update, admissionv1.Delete},
+			Rule: admissionv1.Rule{
+				APIGroups:   []string{"*"},
+				APIVersions: []string{"*"},
+				Resources:   []string{"*/*"},
+				Scope:       ptr.To(admissionv1.AllScopes),
+			},
+		},
+	}}
+	return &admissionv1.ValidatingAdmissionPolicy{
+		ObjectMeta: metav1.ObjectMeta{Name: PolicyName},
+		Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			FailurePolicy:    ptr.To(admissionv1.Fail),
+			MatchConstraints: constraints,
+			MatchConditions:  []admissionv1.MatchCondition{{Name: "not-exempt", Expression: c.notExempt()}},
+			Variables:        c.variables(),
+			Validations:      validations(),
+		},
+	}
+}
+
+// Bindings returns one binding for each label that is a mark. A selector cannot
+// say "any of these labels", so each takes the objects that carry its label and
+// none of the earlier ones: no set of labels matches two.
+func (c Config) Bindings() []*admissionv1.ValidatingAdmissionPolicyBinding {
+	var bindings []*admissionv1.ValidatingAdmissionPolicyBinding
+	var earlier []metav1.LabelSelectorRequirement
+	for _, label := range c.labels() {
+		selector := metav1.LabelSelector{
+			MatchExpressions: append([]metav1.LabelSelectorRequirement{label.present()}, earlier...),
+		}
+		bindings = append(bindings, &admissionv1.ValidatingAdmissionPolicyBinding{
+			ObjectMeta: metav1.ObjectMeta{Name: label.bindingName()},
+			Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+				PolicyName:        PolicyName,
+				MatchResources:    matching(selector),
+				ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+			},
+		})
+		earlier = append(earlier, label.absent())
+	}
+	return bindings
+}
+
+// UnusedBindings names the bindings that only other families need. A server
+// that once ran those families has left them in the cluster.
+func (c Config) UnusedBindings() []string {
+	var names []string
+	for _, label := range c.allLabels() {
+		if !label.guarded {
+			names = append(names, label.bindingName())
+		}
+	}
+	return names
+}
+
+func matching(objects metav1.LabelSelector) *admissionv1.MatchResources {
+	return &admissionv1.MatchResources{
+		MatchPolicy:       ptr.To(admissionv1.Equivalent),
+		NamespaceSelector: &metav1.LabelSelector{},
+		ObjectSelector:    &objects,
+	}
+}
