@@ -1,0 +1,55 @@
+package server
+
+import (
+	"crypto/subtle"
+	"net/http"
+
+	"k8s.io/apiserver/pkg/endpoints/openapi"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+
+	"github.com/tenure-k8s/tenure/internal/caller"
+	generatedopenapi "github.com/tenure-k8s/tenure/pkg/generated/openapi"
+	"github.com/tenure-k8s/tenure/pkg/registry"
+)
+
+// config turns the options into the generic server's configuration. It opens
+// the port, and needs the store's address and the certificate.
+func (o *Options) config() (*genericapiserver.RecommendedConfig, error) {
+	config := genericapiserver.NewRecommendedConfig(registry.Codecs)
+
+	namer := openapi.NewDefinitionNamer(registry.Scheme)
+	config.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(generatedopenapi.GetOpenAPIDefinitions, namer)
+	config.OpenAPIConfig.Info.Title = "Tenure"
+	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(generatedopenapi.GetOpenAPIDefinitions, namer)
+	config.OpenAPIV3Config.Info.Title = "Tenure"
+	registry.HideStrategicMerge(config.OpenAPIConfig, config.OpenAPIV3Config)
+
+	if err := o.generic.ApplyTo(&config.Config); err != nil {
+		return nil, err
+	}
+	if err := o.recommended.ApplyTo(config); err != nil {
+		return nil, err
+	}
+	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
+		return withEngineCaller(genericapiserver.DefaultBuildHandlerChain(api, c), c.LoopbackClientConfig.BearerToken)
+	}
+	if proxy := config.Authentication.RequestHeaderConfig; proxy != nil {
+		ca := frontProxyCA{proxy.CAContentProvider}
+		config.AddReadyzChecks(ca)
+		config.SecureServing.Listener = ca.hold(config.SecureServing.Listener)
+	}
+	return config, nil
+}
+
+// withEngineCaller marks the requests that bear this process's loopback token.
+// A username would not do, since an administrator can impersonate any. It must
+// be the outermost filter, because authentication removes the header.
+func withEngineCaller(next http.Handler, loopbackToken string) http.Handler {
+	want := []byte("Bearer " + loopbackToken)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if loopbackToken != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) == 1 {
+			r = r.WithContext(caller.WithEngine(r.Context()))
+		}
+		next.ServeHTTP(w, r)
+	})
+}

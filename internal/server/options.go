@@ -1,0 +1,186 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/tenure-k8s/tenure/internal/account"
+	"github.com/tenure-k8s/tenure/pkg/registry"
+)
+
+// Options holds the values of the server's flags.
+type Options struct {
+	generic     *genericoptions.ServerRunOptions
+	recommended *genericoptions.RecommendedOptions
+
+	dataDir       string
+	serviceName   string
+	servicePort   int32
+	caFile        string
+	concurrency   int
+	strandedGrace time.Duration
+	accounts      account.Defaults
+	// enabled holds the switch of each API, by flag name.
+	enabled map[string]*bool
+}
+
+// NewOptions returns the defaults.
+func NewOptions() *Options {
+	o := &Options{
+		generic:       genericoptions.NewServerRunOptions(),
+		recommended:   genericoptions.NewRecommendedOptions("/tenure", registry.Codecs.LegacyCodec(apis.groupVersions()...)),
+		dataDir:       "/var/lib/tenure",
+		serviceName:   "tenure",
+		servicePort:   443,
+		concurrency:   16,
+		strandedGrace: 10 * time.Minute,
+		accounts:      account.Defaults{ServerNamespace: "tenure-system"},
+		enabled:       map[string]*bool{},
+	}
+	for _, a := range apis {
+		o.enabled[a.flag] = new(true)
+	}
+	// Without this, one open watch holds up a shutdown for a minute.
+	o.generic.ShutdownWatchTerminationGracePeriod = 2 * time.Second
+	o.recommended.SecureServing.BindPort = 8443
+	// Someone who was just granted a right should not go on being refused.
+	o.recommended.Authorization.DenyCacheTTL = time.Second
+	// On a cluster without this plugin's v1 API, the server would never be ready.
+	o.recommended.Admission.DefaultOffPlugins.Insert(mutatingpolicy.PluginName)
+	return o
+}
+
+// Flags returns the flags that set the options, in sections for --help.
+func (o *Options) Flags() cliflag.NamedFlagSets {
+	var sets cliflag.NamedFlagSets
+	r := o.recommended
+	o.addEngineFlags(sets.FlagSet("engine"))
+	o.addClusterFlags(sets.FlagSet("cluster"))
+
+	storage := sets.FlagSet("storage")
+	storage.StringVar(&o.dataDir, "data-dir", o.dataDir, "Directory of the embedded etcd. Not used with --etcd-servers.")
+	r.Etcd.AddFlags(storage)
+
+	serving := sets.FlagSet("serving")
+	serving.StringVar(&o.caFile, "tls-ca-file", o.caFile, "File with the CA bundle by which kube-apiserver trusts --tls-cert-file. Required with it.")
+	r.SecureServing.AddFlags(serving)
+	serving.Lookup("tls-cert-file").Usage = "File with the serving certificate, followed by any intermediates. " +
+		"By default the server issues its own and keeps it in a Secret."
+	serving.Lookup("cert-dir").Hidden = true
+
+	r.Authentication.AddFlags(sets.FlagSet("authentication"))
+	r.Authorization.AddFlags(sets.FlagSet("authorization"))
+	r.Admission.AddFlags(sets.FlagSet("admission"))
+	r.Audit.AddFlags(sets.FlagSet("audit"))
+
+	generic := sets.FlagSet("generic")
+	o.generic.AddUniversalFlags(generic)
+	r.Features.AddFlags(generic)
+	r.EgressSelector.AddFlags(generic)
+	r.Traces.AddFlags(generic)
+	return sets
+}
+
+func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
+	for _, a := range apis {
+		fs.BoolVar(o.enabled[a.flag], a.flag, *o.enabled[a.flag], fmt.Sprintf("Serve %s (%s).", a.kinds, a.groupVersion))
+	}
+	fs.IntVar(&o.concurrency, "concurrency", o.concurrency, "How many workers write to the cluster at once.")
+	fs.DurationVar(&o.strandedGrace, "stranded-protection-grace", o.strandedGrace,
+		"How long an object stays protected when no parent claims it, as after a restore.")
+	fs.StringVar(&o.accounts.Tenant, "tenant-default-service-account", o.accounts.Tenant,
+		"ServiceAccount, in its own namespace, of a TenantResource that names none. By default its Tenant's executor.")
+	fs.StringVar(&o.accounts.Global.Name, "global-default-service-account", o.accounts.Global.Name,
+		"ServiceAccount of a GlobalTenantResource that names none. By default "+account.DefaultExecutor+" in --namespace.")
+	fs.StringVar(&o.accounts.Global.Namespace, "global-default-service-account-namespace", o.accounts.Global.Namespace,
+		"Namespace of --global-default-service-account. Required with it.")
+}
+
+func (o *Options) addClusterFlags(fs *pflag.FlagSet) {
+	o.recommended.CoreAPI.AddFlags(fs)
+	fs.Lookup("kubeconfig").Usage = "Kubeconfig of the cluster, and the default for --authentication-kubeconfig and " +
+		"--authorization-kubeconfig. Not needed in a pod."
+	fs.StringVar(&o.accounts.ServerNamespace, "namespace", o.accounts.ServerNamespace, "Namespace of the server's Service, certificate and executors.")
+	fs.StringVar(&o.serviceName, "service-name", o.serviceName, "Service through which kube-apiserver reaches the server.")
+	fs.Int32Var(&o.servicePort, "service-port", o.servicePort, "Port of that Service.")
+}
+
+// complete fills in what follows from other flags.
+func (o *Options) complete() error {
+	r := o.recommended
+	kubeconfig := r.CoreAPI.CoreAPIKubeconfigPath
+	r.Authentication.RemoteKubeConfigFile = cmp.Or(r.Authentication.RemoteKubeConfigFile, kubeconfig)
+	r.Authorization.RemoteKubeConfigFile = cmp.Or(r.Authorization.RemoteKubeConfigFile, kubeconfig)
+	return o.generic.Complete()
+}
+
+// validate reports every bad flag at once.
+func (o *Options) validate() error {
+	// The embedded etcd has no address yet, and the generic options insist on one.
+	recommended, etcd := *o.recommended, *o.recommended.Etcd
+	if o.embedded() {
+		etcd.StorageConfig.Transport.ServerList = []string{o.dataDir}
+	}
+	recommended.Etcd = &etcd
+	errs := slices.Concat(o.generic.Validate(), recommended.Validate(), o.validateNames(), []error{o.accounts.Validate()})
+
+	require := func(ok bool, message string) {
+		if !ok {
+			errs = append(errs, errors.New(message))
+		}
+	}
+	files := o.recommended.SecureServing.ServerCert.CertKey
+	require((files.CertFile == "") == (files.KeyFile == "") && (files.CertFile == "") == (o.caFile == ""),
+		"--tls-cert-file, --tls-private-key-file and --tls-ca-file must be set together")
+	require(o.recommended.SecureServing.BindPort != 0, "--secure-port must not be 0")
+	require(o.servicePort >= 1 && o.servicePort <= 65535, "--service-port must be between 1 and 65535")
+	require(o.concurrency >= 1, "--concurrency must be at least 1")
+	require(o.strandedGrace > 0, "--stranded-protection-grace must be positive")
+	require(o.dataDir != "" || !o.embedded(), "--data-dir or --etcd-servers must be set")
+	require(etcd.DefaultStorageMediaType == runtime.ContentTypeJSON, "--storage-media-type must be "+runtime.ContentTypeJSON)
+	return errors.Join(errs...)
+}
+
+func (o *Options) validateNames() []error {
+	var errs []error
+	check := func(flag, value string, rule func(string) []string) {
+		if problems := rule(value); len(problems) > 0 {
+			errs = append(errs, fmt.Errorf("--%s %q: %s", flag, value, strings.Join(problems, "; ")))
+		}
+	}
+	checkIfSet := func(flag, value string, rule func(string) []string) {
+		if value != "" {
+			check(flag, value, rule)
+		}
+	}
+	check("namespace", o.accounts.ServerNamespace, validation.IsDNS1123Label)
+	check("service-name", o.serviceName, validation.IsDNS1123Label)
+	checkIfSet("tenant-default-service-account", o.accounts.Tenant, validation.IsDNS1123Subdomain)
+	checkIfSet("global-default-service-account", o.accounts.Global.Name, validation.IsDNS1123Subdomain)
+	checkIfSet("global-default-service-account-namespace", o.accounts.Global.Namespace, validation.IsDNS1123Label)
+	return errs
+}
+
+func (o *Options) embedded() bool {
+	return len(o.recommended.Etcd.StorageConfig.Transport.ServerList) == 0
+}
+
+func (o *Options) served() apiList {
+	return slices.DeleteFunc(slices.Clone(apis), func(a api) bool { return !*o.enabled[a.flag] })
+}
+
+func (o *Options) service() types.NamespacedName {
+	return types.NamespacedName{Namespace: o.accounts.ServerNamespace, Name: o.serviceName}
+}

@@ -1,0 +1,182 @@
+package registration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	aggregator "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset/typed/apiregistration/v1"
+	"k8s.io/utils/clock"
+)
+
+const (
+	// startedAnnotation changes with each start of a server. Any change makes
+	// kube-apiserver check the APIService at once, not at its next backoff.
+	startedAnnotation = "tenure.dev/started-at"
+	// automanagedLabel is on the APIService that kube-apiserver made for CRDs.
+	// It reverts every change for as long as the label stays.
+	automanagedLabel = "kube-aggregator.kubernetes.io/automanaged"
+
+	groupPriority   = 1000
+	versionPriority = 100
+)
+
+// API is a group version to register.
+type API struct {
+	schema.GroupVersion
+	// Flag is the server flag that switches it on and off.
+	Flag string
+}
+
+// Name is the name of the API's APIService.
+func (a API) Name() string {
+	return a.Version + "." + a.Group
+}
+
+// Certificate yields the current CA bundle.
+type Certificate interface {
+	Refresh(ctx context.Context) (caBundle []byte, err error)
+}
+
+// APIServiceConfig says what to register, and where kube-apiserver finds it.
+type APIServiceConfig struct {
+	APIs        []API
+	Service     apiregistrationv1.ServiceReference
+	Certificate Certificate
+	Clock       clock.PassiveClock
+}
+
+// APIServices registers the server's APIs. It never unregisters one: the
+// garbage collector and the namespace controller would take its objects for gone.
+type APIServices struct {
+	config   APIServiceConfig
+	cluster  kubernetes.Interface
+	metadata metadata.Interface
+	dynamic  dynamic.Interface
+	services aggregator.APIServiceInterface
+	// announced is set once every APIService has been told of this process.
+	announced bool
+}
+
+// NewAPIServices does no I/O.
+func NewAPIServices(cluster *rest.Config, config APIServiceConfig) (*APIServices, error) {
+	a := &APIServices{config: config}
+	var err error
+	if a.cluster, err = kubernetes.NewForConfig(cluster); err != nil {
+		return nil, err
+	}
+	if a.metadata, err = metadata.NewForConfig(cluster); err != nil {
+		return nil, err
+	}
+	if a.dynamic, err = dynamic.NewForConfig(cluster); err != nil {
+		return nil, err
+	}
+	client, err := aggregator.NewForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	a.services = client.APIServices()
+	return a, nil
+}
+
+// NewInformer returns an informer on the metadata of all APIServices.
+func (a *APIServices) NewInformer() cache.SharedInformer {
+	resource := apiregistrationv1.SchemeGroupVersion.WithResource("apiservices")
+	return metadatainformer.NewFilteredMetadataInformer(a.metadata, resource, "", 0, nil, nil).Informer()
+}
+
+// CheckFree fails, saying what to do, if something else serves one of the APIs.
+func (a *APIServices) CheckFree(ctx context.Context) error {
+	for _, api := range a.config.APIs {
+		if err := a.checkFree(ctx, api); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *APIServices) checkFree(ctx context.Context, api API) error {
+	live, err := a.services.Get(ctx, api.Name(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		live = &apiregistrationv1.APIService{}
+	} else if err != nil {
+		return fmt.Errorf("read APIService %s: %w", api.Name(), err)
+	}
+	if other, ours := live.Spec.Service, a.config.Service; other != nil && !owned(live) && (other.Namespace != ours.Namespace || other.Name != ours.Name) {
+		return fmt.Errorf("refusing to serve %s: Service %s/%s serves it. Start with --%s=false, or uninstall that server and delete APIService %s",
+			api.GroupVersion, other.Namespace, other.Name, api.Flag, api.Name())
+	}
+
+	crds, err := a.crdsServing(ctx, api.GroupVersion)
+	if err != nil || len(crds) == 0 {
+		return err
+	}
+	keep := fmt.Sprintf("start with --%s=false", api.Flag)
+	if owned(live) {
+		keep += " and delete APIService " + api.Name()
+	}
+	return fmt.Errorf("refusing to serve %s: CustomResourceDefinitions serve it (%s). Taking it over would hide their objects, "+
+		"and Kubernetes would delete the namespaces that those own. To keep them, %s. "+
+		"To replace them, stop their controller, export their objects, remove all owner references to those objects, and then delete the definitions",
+		api.GroupVersion, strings.Join(crds, ", "), keep)
+}
+
+// Sync registers each API that is free, with the current CA bundle. Call it
+// only while the server listens, and from one goroutine.
+func (a *APIServices) Sync(ctx context.Context) error {
+	caBundle, err := a.config.Certificate.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	owner, err := Owner(ctx, a.cluster)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, api := range a.config.APIs {
+		errs = append(errs, a.register(ctx, api, caBundle, owner))
+	}
+	err = errors.Join(errs...)
+	a.announced = a.announced || err == nil
+	return err
+}
+
+func (a *APIServices) register(ctx context.Context, api API, caBundle []byte, owner metav1.OwnerReference) error {
+	if err := a.checkFree(ctx, api); err != nil {
+		return err
+	}
+	want := &apiregistrationv1.APIService{
+		ObjectMeta: metav1.ObjectMeta{Name: api.Name()},
+		Spec: apiregistrationv1.APIServiceSpec{
+			Group:                api.Group,
+			Version:              api.Version,
+			Service:              &a.config.Service,
+			CABundle:             caBundle,
+			GroupPriorityMinimum: groupPriority,
+			VersionPriority:      versionPriority,
+		},
+	}
+	err := ensure(ctx, a.services, want, owner, func(live *apiregistrationv1.APIService) {
+		live.Spec = want.Spec
+		delete(live.Labels, automanagedLabel)
+		if !a.announced {
+			metav1.SetMetaDataAnnotation(&live.ObjectMeta, startedAnnotation, a.config.Clock.Now().UTC().Format(time.RFC3339Nano))
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("register APIService %s: %w", api.Name(), err)
+	}
+	return nil
+}

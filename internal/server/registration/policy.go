@@ -1,0 +1,58 @@
+package registration
+
+import (
+	"context"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/tenure-k8s/tenure/pkg/admission/protection"
+)
+
+// Policy registers the protection policy and its bindings.
+type Policy struct {
+	Cluster kubernetes.Interface
+	Config  protection.Config
+}
+
+// Sync makes the cluster's policy and bindings match the configuration.
+func (p Policy) Sync(ctx context.Context) error {
+	owner, err := Owner(ctx, p.Cluster)
+	if err != nil {
+		return err
+	}
+	api := p.Cluster.AdmissionregistrationV1()
+	policy := p.Config.Policy()
+	err = ensure(ctx, api.ValidatingAdmissionPolicies(), policy, owner, func(live *admissionv1.ValidatingAdmissionPolicy) {
+		live.Spec = policy.Spec
+	})
+	if err != nil {
+		return fmt.Errorf("register ValidatingAdmissionPolicy %s: %w", policy.Name, err)
+	}
+	for _, binding := range p.Config.Bindings() {
+		err := ensure(ctx, api.ValidatingAdmissionPolicyBindings(), binding, owner, func(live *admissionv1.ValidatingAdmissionPolicyBinding) {
+			live.Spec = binding.Spec
+		})
+		if err != nil {
+			return fmt.Errorf("register ValidatingAdmissionPolicyBinding %s: %w", binding.Name, err)
+		}
+	}
+	for _, name := range p.Config.UnusedBindings() {
+		if err := p.removeBinding(ctx, name); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("remove ValidatingAdmissionPolicyBinding %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (p Policy) removeBinding(ctx context.Context, name string) error {
+	bindings := p.Cluster.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
+	live, err := bindings.Get(ctx, name, metav1.GetOptions{})
+	if err != nil || !owned(live) {
+		return err
+	}
+	return bindings.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}})
+}

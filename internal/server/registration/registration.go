@@ -1,0 +1,83 @@
+// Package registration keeps in the cluster what the server needs there: its
+// APIServices and the protection policy. The shipped ClusterRole owns them all,
+// so they outlive the process and go with an uninstall.
+package registration
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+)
+
+// ownerName is the shipped ClusterRole.
+const ownerName = "tenure"
+
+// Owner returns a reference to the ClusterRole that owns all registrations.
+func Owner(ctx context.Context, cluster kubernetes.Interface) (metav1.OwnerReference, error) {
+	role, err := cluster.RbacV1().ClusterRoles().Get(ctx, ownerName, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+		return metav1.OwnerReference{}, fmt.Errorf("read ClusterRole %s (apply artifacts/manifests, and run as its ServiceAccount): %w", ownerName, err)
+	case err != nil:
+		return metav1.OwnerReference{}, fmt.Errorf("read ClusterRole %s: %w", ownerName, err)
+	case role.DeletionTimestamp != nil:
+		return metav1.OwnerReference{}, fmt.Errorf("the ClusterRole %s is being deleted", ownerName)
+	}
+	return metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}, nil
+}
+
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+type client[T object] interface {
+	Get(ctx context.Context, name string, options metav1.GetOptions) (T, error)
+	Create(ctx context.Context, object T, options metav1.CreateOptions) (T, error)
+	Update(ctx context.Context, object T, options metav1.UpdateOptions) (T, error)
+}
+
+// ensure creates want, or lets restore correct the live object and writes that
+// if it changed. An apply would not do: it leaves what others added to a spec,
+// and one added match condition switches a policy off.
+func ensure[T object](ctx context.Context, c client[T], want T, owner metav1.OwnerReference, restore func(live T)) error {
+	owners := []metav1.OwnerReference{owner}
+	want.SetOwnerReferences(owners)
+	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	return retry.OnError(retry.DefaultRetry, lostRace, func() error {
+		live, err := c.Get(ctx, want.GetName(), metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			klog.FromContext(ctx).V(2).Info("Creating a registration", "object", klog.KObj(want))
+			_, err = c.Create(ctx, want, metav1.CreateOptions{})
+			return err
+		}
+		if err != nil {
+			return err
+		}
+		before := live.DeepCopyObject()
+		live.SetOwnerReferences(owners)
+		restore(live)
+		if equality.Semantic.DeepEqual(before, live) {
+			return nil
+		}
+		klog.FromContext(ctx).V(2).Info("Updating a registration", "object", klog.KObj(want))
+		_, err = c.Update(ctx, live, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// owned reports whether a server registered the object.
+func owned(obj metav1.Object) bool {
+	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+		return ref.Kind == "ClusterRole" && ref.Name == ownerName
+	})
+}

@@ -1,0 +1,212 @@
+// Package server assembles the process: the store, the aggregated API server,
+// its registration in the cluster and the engine. It owns the order in which
+// they start and stop.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/tenure-k8s/tenure/internal/marks"
+	"github.com/tenure-k8s/tenure/internal/server/registration"
+	"github.com/tenure-k8s/tenure/internal/server/store"
+	"github.com/tenure-k8s/tenure/pkg/admission/protection"
+	"github.com/tenure-k8s/tenure/pkg/engine"
+	"github.com/tenure-k8s/tenure/pkg/registry"
+)
+
+// server holds the parts of the process.
+type server struct {
+	options *Options
+	clock   clock.WithTicker
+	cluster *cluster
+
+	store *clientv3.Client
+	// storeStopped is closed if the embedded etcd stops. With an external one it is nil.
+	storeStopped <-chan struct{}
+	soleReplica  bool
+
+	api                *genericapiserver.GenericAPIServer
+	engine             *engine.Engine
+	policy             *registration.Keeper
+	apiServices        *registration.Keeper
+	apiServiceInformer cache.SharedInformer
+}
+
+// Run serves until ctx ends or a part fails. The options cannot be used again.
+func Run(ctx context.Context, o *Options) error {
+	if err := o.complete(); err != nil {
+		return err
+	}
+	if err := o.validate(); err != nil {
+		return err
+	}
+	s := &server{options: o, clock: clock.RealClock{}, soleReplica: o.embedded()}
+	err := s.startAndServe(ctx)
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func (s *server) startAndServe(ctx context.Context) (err error) {
+	if s.cluster, err = s.options.joinCluster(ctx, s.clock); err != nil {
+		return err
+	}
+
+	storage := &s.options.recommended.Etcd.StorageConfig
+	if s.soleReplica {
+		embedded, err := store.StartEmbedded(ctx, s.options.dataDir)
+		if err != nil {
+			return err
+		}
+		defer embedded.Close()
+		storage.Transport.ServerList, s.storeStopped = []string{embedded.Endpoint()}, embedded.Stopped()
+	}
+	if s.store, err = store.Connect(ctx, storage.Transport, storage.Prefix); err != nil {
+		return err
+	}
+	defer func() { _ = s.store.Close() }()
+	klog.FromContext(ctx).Info("Opened the store", "embedded", s.soleReplica, "endpoints", storage.Transport.ServerList)
+
+	if err := s.assemble(); err != nil {
+		return err
+	}
+	return s.serve(ctx)
+}
+
+// assemble builds the API server, the engine and the keepers, and starts none of them.
+func (s *server) assemble() error {
+	config, err := s.options.config()
+	if err != nil {
+		return err
+	}
+	if err := s.newKeepers(config.SharedInformerFactory); err != nil {
+		return err
+	}
+	config.AddReadyzChecks(s.policy, s.apiServices)
+	if s.api, err = config.Complete().New("tenure", genericapiserver.NewEmptyDelegate()); err != nil {
+		return err
+	}
+	if s.engine, err = s.newEngine(); err != nil {
+		return fmt.Errorf("build the engine: %w", err)
+	}
+	return s.options.served().install(s.api, registry.Dependencies{
+		RESTOptions: config.RESTOptionsGetter,
+		Authorizer:  config.Authorization.Authorizer,
+		Accounts:    s.options.accounts,
+		Cluster:     s.cluster.client,
+		Items:       s.engine,
+	})
+}
+
+func (s *server) newKeepers(factory informers.SharedInformerFactory) error {
+	admission := factory.Admissionregistration().V1()
+	s.policy = registration.NewKeeper("protection-policy", s.clock, s.cluster.policy.Sync)
+	errs := []error{
+		s.policy.Watch(admission.ValidatingAdmissionPolicies().Informer(), protection.PolicyName),
+		s.policy.Watch(admission.ValidatingAdmissionPolicyBindings().Informer(), protection.PolicyName),
+	}
+	s.apiServices = registration.NewKeeper("apiservices-registered", s.clock, s.cluster.apiServices.Sync)
+	s.apiServiceInformer = s.cluster.apiServices.NewInformer()
+	for _, api := range s.options.served().registrations() {
+		errs = append(errs, s.apiServices.Watch(s.apiServiceInformer, api.Name()))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *server) newEngine() (*engine.Engine, error) {
+	o := s.options
+	loopback := rest.CopyConfig(s.api.LoopbackClientConfig)
+	loopback.ContentType, loopback.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	return engine.New(engine.Config{
+		Cluster:       rest.CopyConfig(s.cluster.config),
+		Loopback:      loopback,
+		Store:         s.store,
+		StorePrefix:   path.Join("/", o.recommended.Etcd.StorageConfig.Prefix, "engine"),
+		SoleReplica:   s.soleReplica,
+		Accounts:      o.accounts,
+		Concurrency:   o.concurrency,
+		StrandedGrace: o.strandedGrace,
+		Replications:  slices.Contains(o.served().families(), marks.Replications),
+		Clock:         s.clock,
+	})
+}
+
+// serve runs every part and returns when all have stopped. The engine starts
+// last and stops first, since it is a client of the API.
+func (s *server) serve(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	listening, engineStopped := make(chan struct{}), make(chan struct{})
+	err := errors.Join(
+		s.api.AddPostStartHook("start-engine", func(genericapiserver.PostStartHookContext) error {
+			close(listening)
+			return nil
+		}),
+		s.api.AddPreShutdownHook("stop-engine", func() error {
+			<-engineStopped
+			return nil
+		}),
+	)
+	if err != nil {
+		return err
+	}
+	prepared := s.api.PrepareRun()
+
+	group.Go(func() error { return prepared.RunWithContext(ctx) })
+	for _, run := range []func(context.Context){s.policy.Run, s.apiServices.Run, s.apiServiceInformer.RunWithContext} {
+		group.Go(func() error {
+			if await(ctx, listening) {
+				run(ctx)
+			}
+			return nil
+		})
+	}
+	group.Go(func() error {
+		defer close(engineStopped)
+		return s.runEngine(ctx)
+	})
+	group.Go(func() error {
+		if await(ctx, s.storeStopped) {
+			return errors.New("the embedded store stopped")
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// runEngine waits for the policy, so that nothing is marked as protected before
+// there is something to protect it.
+func (s *server) runEngine(ctx context.Context) error {
+	if !await(ctx, s.policy.Synced()) {
+		return nil
+	}
+	klog.FromContext(ctx).Info("Starting the engine")
+	if err := s.engine.Run(ctx); err != nil {
+		return fmt.Errorf("run the engine: %w", err)
+	}
+	return nil
+}
+
+// await reports whether the channel was closed before ctx ended.
+func await(ctx context.Context, closed <-chan struct{}) bool {
+	select {
+	case <-closed:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	"go.etcd.io/etcd/server/v3/embed"
+	"k8s.io/klog/v2"
+)
+
+const (
+	socketName = "etcd.sock"
+	// maxSocketPath is below the limit of both Linux (107) and macOS (103).
+	maxSocketPath = 100
+)
+
+// Embedded is a one-member etcd in this process. It listens only on a unix
+// socket, in a directory that no other user can enter.
+type Embedded struct {
+	lock      *fileutil.LockedFile
+	socketDir string
+	etcd      *embed.Etcd
+}
+
+// StartEmbedded starts etcd with its data under dir and returns when it serves.
+func StartEmbedded(ctx context.Context, dir string) (*Embedded, error) {
+	e := &Embedded{}
+	if err := e.start(ctx, dir); err != nil {
+		e.Close()
+		return nil, fmt.Errorf("start the embedded store in %s (--data-dir): %w", dir, err)
+	}
+	return e, nil
+}
+
+func (e *Embedded) start(ctx context.Context, dir string) (err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	if e.lock, err = lock(dir); err != nil {
+		return err
+	}
+	if e.socketDir, err = makeSocketDir(dir); err != nil {
+		return err
+	}
+	if e.etcd, err = embed.StartEtcd(etcdConfig(filepath.Join(dir, "etcd"), socketURL(e.socketDir))); err != nil {
+		return err
+	}
+	select {
+	case <-e.etcd.Server.ReadyNotify():
+		return nil
+	case <-e.Stopped():
+		return errors.New("etcd stopped before it was ready")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Endpoint is the URL for clients.
+func (e *Embedded) Endpoint() string {
+	return socketURL(e.socketDir).String()
+}
+
+// Stopped is closed when etcd has stopped, for whatever reason.
+func (e *Embedded) Stopped() <-chan struct{} {
+	return e.etcd.Server.StopNotify()
+}
+
+// Close stops etcd and frees the data directory. Close its clients first.
+func (e *Embedded) Close() {
+	if e.etcd != nil {
+		e.etcd.Close()
+	}
+	var errs []error
+	if e.socketDir != "" {
+		errs = append(errs, os.RemoveAll(e.socketDir))
+	}
+	if e.lock != nil {
+		errs = append(errs, e.lock.Close())
+	}
+	if err := errors.Join(errs...); err != nil {
+		klog.ErrorS(err, "Failed to clean up after the embedded store")
+	}
+}
+
+// lock keeps a second server out, which would take over the first one's socket
+// and then wait for its database without a word.
+func lock(dir string) (*fileutil.LockedFile, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	file, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if errors.Is(err, fileutil.ErrLocked) {
+		return nil, errors.New("another server is using it; to run several replicas, give them --etcd-servers")
+	}
+	return file, err
+}
+
+// makeSocketDir makes a private directory for the socket: in the data directory
+// if its path allows, else a temporary one.
+func makeSocketDir(dataDir string) (string, error) {
+	if dir := filepath.Join(dataDir, "socket"); canHoldSocket(dir) {
+		// A crash leaves the last one behind, and a volume may have widened its mode.
+		if err := os.RemoveAll(dir); err != nil {
+			return "", err
+		}
+		return dir, os.Mkdir(dir, 0o700)
+	}
+	parent := os.TempDir()
+	if !canHoldSocket(filepath.Join(parent, "tenure-4294967295")) {
+		parent = "/tmp"
+	}
+	return os.MkdirTemp(parent, "tenure-")
+}
+
+// canHoldSocket also refuses a path that a URL would escape, since etcd and its
+// client do not agree on how to read one.
+func canHoldSocket(dir string) bool {
+	socket := socketURL(dir)
+	return filepath.IsAbs(dir) && len(socket.Path) <= maxSocketPath && socket.EscapedPath() == socket.Path
+}
+
+func socketURL(dir string) *url.URL {
+	return &url.URL{Scheme: "unix", Path: filepath.Join(dir, socketName)}
+}
+
+func etcdConfig(dir string, socket *url.URL) *embed.Config {
+	config := embed.NewConfig()
+	config.Dir = dir
+	config.ListenClientUrls = []url.URL{*socket}
+	config.AdvertiseClientUrls = []url.URL{*socket}
+	config.ListenPeerUrls = nil
+	config.EnableGRPCGateway = false
+	// A sole member has nobody to hear from, so a short election only makes it start sooner.
+	config.TickMs, config.ElectionMs = 10, 100
+	// The API server's watch cache counts on this interval.
+	config.WatchProgressNotifyInterval = 5 * time.Second
+	config.LogLevel = "error"
+	return config
+}

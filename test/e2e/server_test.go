@@ -1,0 +1,162 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+
+	"github.com/tenure-k8s/tenure/internal/localcluster"
+)
+
+var serverAPIService = refTo("APIService", "", "v1beta2.capsule.clastix.io")
+
+func serverCertificate(f *fixture) *corev1.Secret {
+	f.t.Helper()
+	secret, err := f.Client.CoreV1().Secrets(localcluster.Namespace).Get(f.Ctx(), "tenure-serving-certificate", metav1.GetOptions{})
+	f.Must(err)
+	return secret
+}
+
+func TestServerRegistersItselfAndSaysWhenItIsReady(t *testing.T) {
+	f := parallel(t)
+	role := f.Get(refTo("ClusterRole", "", "tenure"))
+	for _, r := range []ref{serverAPIService, refTo("ValidatingAdmissionPolicy", "", "tenure-protection")} {
+		f.Equal("owner of "+r.String(), f.Get(r).Text("metadata", "ownerReferences", "0", "uid"), string(role.GetUID()))
+	}
+	f.Equal("insecureSkipTLSVerify", f.Get(serverAPIService).Text("spec", "insecureSkipTLSVerify"), "")
+
+	config, err := cluster.TenureConfig(f.Ctx())
+	f.Must(err)
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	f.Must(err)
+	checks, err := client.RESTClient().Get().AbsPath("/readyz").Param("verbose", "true").DoRaw(f.Ctx())
+	f.Must(err)
+	f.Contains(string(checks), "[+]etcd ok", "[+]front-proxy-ca ok", "[+]protection-policy ok", "[+]apiservices-registered ok")
+}
+
+func TestServerKeepsCertificateAndRegistrationAcrossARestart(t *testing.T) {
+	f := alone(t)
+	tenant := f.Get(f.Tenant(""))
+	certificate, registered := serverCertificate(f), f.Get(serverAPIService)
+
+	f.StopServer()
+	f.Equal("APIService while stopped", f.Get(serverAPIService).GetUID(), registered.GetUID())
+	// With no files, the authorities come from the cluster, as they do in a pod.
+	f.StartServer("--client-ca-file=", "--requestheader-client-ca-file=")
+
+	now := f.Get(serverAPIService)
+	f.Equal("version of the certificate's Secret", serverCertificate(f).ResourceVersion, certificate.ResourceVersion)
+	f.Equal("CA bundle", now.Text("spec", "caBundle"), registered.Text("spec", "caBundle"))
+	f.Equal("Tenant", f.Get(tenant.Ref()).GetUID(), tenant.GetUID())
+	if key := "tenure.dev/started-at"; now.GetAnnotations()[key] == registered.GetAnnotations()[key] {
+		t.Error("the restart did not prompt a check of the APIService")
+	}
+
+	f.Patch(serverAPIService, `{spec: {caBundle: null, insecureSkipTLSVerify: true}}`)
+	f.WaitText(serverAPIService, registered.Text("spec", "caBundle"), "spec", "caBundle")
+}
+
+func TestServerUsesASuppliedCertificate(t *testing.T) {
+	f := alone(t)
+	dir := t.TempDir()
+	for name, content := range serverCertificate(f).Data {
+		f.Must(os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	flags := []string{"--tls-cert-file=" + dir + "/tls.crt", "--tls-private-key-file=" + dir + "/tls.key", "--tls-ca-file=" + dir + "/ca.crt"}
+	f.Contains(f.ServerRefuses(append(flags, "--namespace=default")...), "must be valid for tenure.default.svc")
+
+	secret := refTo("Secret", localcluster.Namespace, serverCertificate(f).Name)
+	f.Delete(secret)
+	f.StartServer(flags...)
+	f.Must(f.Absent(secret))
+}
+
+func TestServerRefusesAGroupVersionThatCRDsServe(t *testing.T) {
+	f := alone(t)
+	f.StopServer()
+	f.Delete(serverAPIService)
+	crd := f.Apply(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.capsule.clastix.io}
+spec:
+  group: capsule.clastix.io
+  scope: Cluster
+  names: {kind: Widget, plural: widgets}
+  versions:
+    - {name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+`)
+	f.WaitText(serverAPIService, "true", "metadata", "labels", "kube-aggregator.kubernetes.io/automanaged")
+
+	f.Contains(f.ServerRefuses(), "refusing to serve capsule.clastix.io/v1beta2", crd.Name, "--enable-replications=false")
+	f.Equal("service of the CRDs' APIService", f.Get(serverAPIService).Text("spec", "service"), "")
+
+	f.Delete(crd)
+	f.WaitGone(crd)
+	f.StartServer()
+}
+
+func TestServerRefusesHalfAGlobalAccount(t *testing.T) {
+	f := parallel(t)
+	for _, flag := range []string{"--global-default-service-account=a", "--global-default-service-account-namespace=a"} {
+		out, err := exec.CommandContext(t.Context(), tenureBinary, flag).CombinedOutput()
+		if err == nil {
+			t.Errorf("the server accepted %s alone", flag)
+		}
+		f.Contains(string(out), "--global-default-service-account and --global-default-service-account-namespace must be set together")
+	}
+}
+
+func TestServerRunsOnAnExternalEtcd(t *testing.T) {
+	f := alone(t)
+	etcd := serverExternalEtcd(f)
+	flags := []string{"--etcd-servers=" + etcd.Endpoints()[0], "--etcd-prefix=/elsewhere"}
+	stored := func(key string) string {
+		found, err := etcd.Get(f.Ctx(), key)
+		f.Must(err)
+		if len(found.Kvs) == 0 {
+			return ""
+		}
+		return string(found.Kvs[0].Value)
+	}
+
+	f.StartServer(flags...)
+	f.Tenant("")
+	f.Contains(stored("/elsewhere/capsule.clastix.io/tenants/"+f.ID), `"kind":"Tenant"`)
+	f.Equal("format version", stored("/elsewhere/format"), "1")
+
+	_, err := etcd.Put(f.Ctx(), "/elsewhere/format", "2")
+	f.Must(err)
+	f.Contains(f.ServerRefuses(flags...), "format version 2")
+}
+
+// serverExternalEtcd starts an etcd that lasts as long as the test.
+func serverExternalEtcd(f *fixture) *clientv3.Client {
+	f.t.Helper()
+	program, err := localcluster.EtcdProgram(f.Ctx(), repoRoot)
+	f.Must(err)
+	port, err := localcluster.FreePort()
+	f.Must(err)
+	peerPort, err := localcluster.FreePort(port)
+	f.Must(err)
+	url, peer := fmt.Sprint("http://127.0.0.1:", port), fmt.Sprint("http://127.0.0.1:", peerPort)
+
+	cmd := exec.CommandContext(f.t.Context(), program, "--data-dir="+f.t.TempDir(),
+		"--listen-client-urls="+url, "--advertise-client-urls="+url,
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
+	f.Must(cmd.Start())
+	f.t.Cleanup(func() { _ = cmd.Wait() })
+
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, Logger: zap.NewNop()})
+	f.Must(err)
+	f.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
