@@ -28,8 +28,7 @@ down: localcluster
 run: up
 	@hack/demo.sh "$$DIR"
 
-# Runs the unit and end-to-end tests. Go cannot see that the latter depend on
-# the server's code, so no result is cached.
+# Runs the unit and end-to-end tests. make verify runs go vet.
 test:
 	go test -vet=off -count=1 -timeout=30m -ldflags='-s -w' ./...
 

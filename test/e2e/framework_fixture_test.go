@@ -62,6 +62,7 @@ func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := &fixture{t: t, ID: "t" + rand.String(7), timeout: waitTimeout}
 	f.admin = f
+	f.Must(noteSources())
 	config, err := cluster.Config()
 	f.Must(err)
 	f.connect(config)

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"k8s.io/client-go/discovery"
@@ -98,6 +100,15 @@ func runTests(m *testing.M) error {
 	}
 	return nil
 }
+
+// noteSources lists the server's sources, once. The go command watches what a
+// test reads, and would otherwise repeat a cached result after they changed.
+var noteSources = sync.OnceValue(func() (err error) {
+	for _, dir := range []string{"artifacts", "cmd", "internal", "pkg"} {
+		err = errors.Join(err, filepath.WalkDir(fromRoot(dir), func(_ string, _ fs.DirEntry, err error) error { return err }))
+	}
+	return err
+})
 
 // fromRoot reads a relative path as make does, from the top of the checkout.
 func fromRoot(path string) string {

@@ -50,7 +50,7 @@ spec:
 	return tenant
 }
 
-// allow is a rule from comma-separated verbs and resources of any one spelling:
+// allow is a rule from comma-separated verbs and resources of one group:
 // allow("get,patch", "configmaps"), allow("*", "deployments/scale.apps").
 func allow(verbs, resource string, names ...string) rbacv1.PolicyRule {
 	parsed := schema.ParseGroupResource(resource)
