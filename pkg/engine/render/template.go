@@ -1,82 +1,125 @@
 package render
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"strings"
-	"text/template"
+	"sync"
+	"text/template/parse"
+	"time"
 
-	"github.com/go-sprout/sprout/sprigin"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/guard"
+	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/stream"
 )
+
+const (
+	maxSourceSize = 1 << 20
+	maxDuration   = 10 * time.Second
+
+	// rootName names the text outside any define.
+	rootName = "(root)"
+)
+
+var errTimeout = errors.New("the render took longer than 10 seconds")
 
 // MissingKey says what a template does with a key that its data lacks.
 type MissingKey string
 
-// The ways to treat a missing key.
 const (
-	MissingZero    MissingKey = "zero"
+	// MissingZero prints nothing. The empty MissingKey means the same.
+	MissingZero MissingKey = "zero"
+	// MissingInvalid prints "<no value>".
 	MissingInvalid MissingKey = "invalid"
-	MissingError   MissingKey = "error"
+	// MissingError fails the render.
+	MissingError MissingKey = "error"
 )
-
-// Template is a parsed Go template.
-type Template struct{ t *template.Template }
 
 // Input is what a template renders.
 type Input struct {
-	Data      map[string]any
+	// Data is the template's $. It is never changed, so renders may share it.
+	Data map[string]any
+	// Untrusted lists paths into Data. Objects fails if a string or map key
+	// beneath one, or text made from it, leaves the YAML scalar it is printed in.
 	Untrusted [][]string
 }
 
-// Parse compiles text.
+// Template is a compiled Go template. It is safe for concurrent use.
+type Template struct {
+	source  string
+	missing MissingKey
+	timeout time.Duration
+	trees   map[string]*parse.Tree
+	usage
+
+	// executors holds idle *executor values, which are costly to set up.
+	executors sync.Pool
+}
+
+// Parse compiles up to 1 MiB of text. It refuses bad syntax and unknown functions.
 func Parse(text string, missing MissingKey) (*Template, error) {
-	funcs := sprigin.FuncMap()
-	for _, name := range []string{"env", "expandEnv", "expandenv", "getHostByName"} {
-		delete(funcs, name)
+	switch missing {
+	case "":
+		missing = MissingZero
+	case MissingZero, MissingInvalid, MissingError:
+	default:
+		return nil, fmt.Errorf("unknown missingKey %q: use zero, invalid or error", missing)
 	}
-	t := template.New("").Funcs(funcs)
-	if missing == MissingError {
-		t.Option("missingkey=error")
+	if len(text) > maxSourceSize {
+		return nil, errors.New("the template is larger than 1 MiB")
 	}
-	t, err := t.Parse(text)
-	return &Template{t}, err
+	t := &Template{
+		source:  strings.ReplaceAll(strings.TrimPrefix(text, stream.ByteOrderMark), "\r\n", "\n"),
+		missing: missing,
+		timeout: maxDuration,
+		trees:   map[string]*parse.Tree{},
+	}
+	root := parse.New(rootName)
+	root.Mode = parse.SkipFuncCheck // instrument checks them.
+	if _, err := root.Parse(t.source, "", "", t.trees); err != nil {
+		return nil, parseError(err)
+	}
+	if err := t.instrument(); err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
-// Text renders the template.
-func (t *Template) Text(_ context.Context, in Input) (string, error) {
-	var out strings.Builder
-	err := t.t.Execute(&out, in.Data)
-	return out.String(), err
-}
-
-// Objects renders the template and reads the output as objects.
+// Objects renders the template and reads the output as Documents does. An error
+// starts with "template:line:column" or, if the fault is in what was printed,
+// "output:line:column". It holds no data and no rendered text.
 func (t *Template) Objects(ctx context.Context, in Input) ([]map[string]any, error) {
-	text, err := t.Text(ctx, in)
+	output, masked, err := t.execute(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	return Documents([]byte(text))
+	documents, err := guard.Check(output, masked)
+	if err != nil {
+		return nil, fmt.Errorf("output:%w", err)
+	}
+	objects, err := decodeObjects(documents)
+	if err != nil {
+		return nil, fmt.Errorf("output:%w", err)
+	}
+	return objects, nil
 }
 
-// Documents reads a stream of YAML or JSON documents.
-func Documents(data []byte) ([]map[string]any, error) {
-	var objects []map[string]any
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), 4096)
-	for {
-		var raw runtime.RawExtension
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, errors.New("not valid YAML")
-		}
-		var object map[string]any
-		if len(raw.Raw) > 0 && json.Unmarshal(raw.Raw, &object) == nil && object != nil {
-			objects = append(objects, object)
+// Text renders the template under the same limits as Objects, and returns the
+// output unread. Untrusted has no effect: the result is one string.
+func (t *Template) Text(ctx context.Context, in Input) (string, error) {
+	output, _, err := t.execute(ctx, Input{Data: in.Data})
+	return output, err
+}
+
+func (t *Template) execute(ctx context.Context, in Input) (output, masked string, err error) {
+	e, idle := t.executors.Get().(*executor)
+	if !idle {
+		if e, err = newExecutor(t); err != nil {
+			return "", "", err
 		}
 	}
+	defer t.executors.Put(e)
+	ctx, cancel := context.WithTimeoutCause(ctx, t.timeout, errTimeout)
+	defer cancel()
+	return e.run(ctx, in)
 }

@@ -1,0 +1,230 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"text/template"
+	"text/template/parse"
+
+	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/funcs"
+	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/guard"
+	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/value"
+)
+
+// maxMaskedSize leaves room for placeholders longer than the text they mask.
+const maxMaskedSize = 4 * value.MaxSize
+
+var (
+	errOutputTooLarge = errors.New("the output is larger than 4 MiB")
+	errTooDeep        = errors.New("blocks and template calls are nested too deeply")
+	errMethodBytes    = errors.New("methods that return bytes are not available")
+)
+
+// executor runs one render at a time. Go binds functions to a template, not to
+// a render, so each executor has its own template over the shared parse trees.
+type executor struct {
+	*Template
+	bound *template.Template
+	renderState
+}
+
+// renderState is dropped when a render ends, with the secrets it may hold.
+type renderState struct {
+	ctx     context.Context
+	budget  funcs.Budget
+	tracker guard.Tracker
+	depth   int
+
+	output, masked strings.Builder
+	overflowed     bool
+
+	// stopped is why a function or hook ended the render. It holds no data.
+	stopped error
+	// format and formatted are those of the latest printf.
+	format, formatted any
+}
+
+func newExecutor(t *Template) (*executor, error) {
+	e := &executor{Template: t}
+	functions := template.FuncMap{
+		hookPrint:       e.print,
+		hookPrintResult: e.printResult,
+		hookStep:        e.step,
+		hookOperand:     e.operand,
+		hookMethod:      e.method,
+	}
+	for name, function := range t.functions {
+		functions[name] = func(args ...any) (any, error) { return e.call(function, args) }
+	}
+	e.bound = template.New(rootName).Funcs(functions)
+	if t.missing == MissingError {
+		e.bound.Option("missingkey=error")
+	}
+	for name, tree := range t.trees {
+		if _, err := e.bound.AddParseTree(name, tree); err != nil {
+			return nil, fmt.Errorf("bind template %q: %w", name, err)
+		}
+	}
+	return e, nil
+}
+
+// run returns the output, and the same with untrusted text masked.
+func (e *executor) run(ctx context.Context, in Input) (output, masked string, err error) {
+	e.renderState = renderState{ctx: ctx}
+	defer func() { e.renderState = renderState{} }()
+	if err := e.check(); err != nil {
+		return "", "", e.errorAt(0, "%w", err)
+	}
+	for _, path := range in.Untrusted {
+		if err := e.tracker.Distrust(in.Data, path); err != nil {
+			return "", "", e.errorAt(0, "%w", err)
+		}
+	}
+	var data any = in.Data
+	if e.mutates {
+		data = value.Copy(data)
+	}
+	if err := e.bound.Execute(e, data); err != nil {
+		return "", "", e.executionError(err, e.stopped)
+	}
+	switch {
+	case e.overflowed:
+		return "", "", e.errorAt(parse.Pos(len(e.source)), "%w", errOutputTooLarge)
+	case e.tracker.Active():
+		return e.output.String(), e.masked.String(), nil
+	default:
+		return e.output.String(), e.output.String(), nil
+	}
+}
+
+// Write takes the template's literal text. The next hook reports an overflow,
+// since Go gives a writer's error no position.
+func (e *executor) Write(p []byte) (int, error) {
+	if len(p) > 0 {
+		text := string(p)
+		e.emit(text, text)
+	}
+	return len(p), nil
+}
+
+func (e *executor) emit(text, mask string) {
+	if e.overflowed || e.output.Len()+len(text) > value.MaxSize || e.masked.Len()+len(mask) > maxMaskedSize {
+		e.overflowed = true
+		return
+	}
+	e.output.WriteString(text)
+	if e.tracker.Active() {
+		e.masked.WriteString(mask)
+	}
+}
+
+func (e *executor) stop(err error) error {
+	e.stopped = err
+	return err
+}
+
+// check stops a render that is over a limit.
+func (e *executor) check() error {
+	switch {
+	case e.ctx.Err() != nil:
+		return e.stop(context.Cause(e.ctx))
+	case e.overflowed:
+		return e.stop(errOutputTooLarge)
+	case e.depth > maxDepth:
+		return e.stop(errTooDeep)
+	default:
+		return nil
+	}
+}
+
+func (e *executor) step(delta int) (string, error) {
+	e.depth += delta
+	return "", e.check()
+}
+
+// print writes v itself, and leaves Go nothing to print.
+func (e *executor) print(v any) (string, error) {
+	var text string
+	switch v := v.(type) {
+	case string:
+		text = v
+	case nil:
+		if e.missing != MissingZero {
+			text = "<no value>"
+		}
+	default:
+		if _, err := value.Measure(v); err != nil {
+			return "", e.stop(err)
+		}
+		text = fmt.Sprint(v)
+	}
+	e.emit(text, e.tracker.Mask(v, text))
+	return "", e.check()
+}
+
+// printResult prints what a function returned, where nil is an empty result
+// and not a missing key.
+func (e *executor) printResult(v any) (string, error) {
+	if v == nil {
+		v = ""
+	}
+	return e.print(v)
+}
+
+func (e *executor) operand(v any) (any, error) {
+	if _, err := value.Measure(v); err != nil {
+		return nil, e.stop(err)
+	}
+	return v, e.check()
+}
+
+// method takes the result of a method with arguments, such as a time's Format.
+// The arguments were not seen, so they may have been untrusted.
+func (e *executor) method(result any) (any, error) {
+	switch result := result.(type) {
+	case []byte:
+		return nil, e.stop(errMethodBytes)
+	case string:
+		e.tracker.FollowUnknown(result)
+	}
+	if err := e.budget.Charge(result); err != nil {
+		return nil, e.stop(err)
+	}
+	return result, e.check()
+}
+
+func (e *executor) call(function *funcs.Function, args []any) (any, error) {
+	invoke := func(args []any) (any, error) { return function.Call(e.ctx, &e.budget, args) }
+	result, err := invoke(args)
+	if err != nil {
+		return nil, e.stop(e.withFailMessage(err))
+	}
+	if function.Main == "printf" && len(args) > 0 {
+		e.format, e.formatted = args[0], result
+	}
+	if e.tracker.Active() && function.MakesText() {
+		if err := e.tracker.Follow(guard.Call{Function: function.Main, Args: args, Result: result, Repeat: invoke}); err != nil {
+			return nil, e.stop(err)
+		}
+	}
+	return result, nil
+}
+
+// withFailMessage adds as much of a message given to fail as the author wrote
+// out: all of a literal, or the format of a printf.
+func (e *executor) withFailMessage(err error) error {
+	var failure funcs.Failure
+	if !errors.As(err, &failure) {
+		return err
+	}
+	message := failure.Message
+	if format, ok := e.format.(string); ok && e.formatted == message {
+		message = format
+	}
+	if !e.literals[message] {
+		return fmt.Errorf("%w; its message is withheld because it may hold data", err)
+	}
+	return fmt.Errorf("%w: %s", err, oneLine(message))
+}

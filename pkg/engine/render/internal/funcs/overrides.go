@@ -1,0 +1,134 @@
+package funcs
+
+import (
+	"fmt"
+	"maps"
+	"math/big"
+	"reflect"
+	"slices"
+	"text/template"
+
+	"github.com/go-sprout/sprout"
+	"github.com/go-sprout/sprout/registry/encoding"
+	sproutmaps "github.com/go-sprout/sprout/registry/maps"
+
+	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/value"
+)
+
+// ownFunctions returns, by main name, the functions that Tenure adds and those
+// that it puts in place of Go's or the library's.
+func ownFunctions(library sprout.FunctionMap) map[string]implementation {
+	functions := map[string]any{
+		// Go's own, repeated here so that they are measured and guarded.
+		"print":    fmt.Sprint,
+		"printf":   fmt.Sprintf,
+		"println":  fmt.Sprintln,
+		"html":     template.HTMLEscaper,
+		"js":       template.JSEscaper,
+		"urlquery": template.URLQueryEscaper,
+
+		// The Sprig-compatible decoders return their error as the result.
+		"base64Decode": encoding.NewRegistry().Base64Decode,
+		"base32Decode": encoding.NewRegistry().Base32Decode,
+
+		"fail":           func(message any) (any, error) { return nil, Failure{Message: fmt.Sprint(message)} },
+		"dict":           dict,
+		"dig":            dig,
+		"keys":           keys,
+		"values":         values,
+		"merge":          withCopies(1, adapt(library["mustMerge"])),
+		"mergeOverwrite": withCopies(1, adapt(library["mustMergeOverwrite"])),
+		"sortAlpha":      withCopies(0, adapt(library["sortAlpha"])),
+		"cidrSize":       withoutBigInt(adapt(library["cidrSize"])),
+		"fromJSON":       fromJSON,
+		"fromYAML":       fromYAML,
+
+		"getResourceByName":           getResourceByName,
+		"mustGetResourceByName":       mustGetResourceByName,
+		"getResourceByNamespacedName": getResourceByNamespacedName,
+		"fromYamlArray":               fromYAMLArray,
+		"fromJsonArray":               fromJSONArray,
+		"toToml":                      toTOML,
+		"fromToml":                    fromTOML,
+		"generateAgeKey":              generateAgeKey,
+		"generateAgePQKey":            generateAgePQKey,
+		"deterministicUUID":           deterministicUUID,
+	}
+	adapted := make(map[string]implementation, len(functions))
+	for name, function := range functions {
+		adapted[name] = adapt(function)
+	}
+	return adapted
+}
+
+// dict takes no collection as a key, since it would have to print it unmeasured.
+func dict(pairs ...any) (any, error) {
+	for i := 0; i < len(pairs); i += 2 {
+		switch reflect.ValueOf(pairs[i]).Kind() {
+		case reflect.Map, reflect.Slice, reflect.Struct, reflect.Pointer:
+			return map[string]any{}, errArguments
+		default:
+		}
+	}
+	return sproutmaps.NewRegistry().Dict(pairs...), nil
+}
+
+// dig takes keys, a default and a map, and splits the keys at dots.
+func dig(args ...any) (any, error) {
+	if len(args) < 3 {
+		return nil, errArguments
+	}
+	path, fallback, from := args[:len(args)-2], args[len(args)-2], args[len(args)-1]
+	if found, err := sproutmaps.NewRegistry().Dig(append(slices.Clone(path), from)...); err == nil && found != nil {
+		return found, nil
+	}
+	return fallback, nil
+}
+
+// keys and values are ordered by key, or each pass would rewrite the target.
+func keys(sources ...map[string]any) []string {
+	all := []string{}
+	for _, source := range sources {
+		all = append(all, slices.Sorted(maps.Keys(source))...)
+	}
+	return all
+}
+
+func values(sources ...map[string]any) []any {
+	all := []any{}
+	for _, source := range sources {
+		for _, key := range keys(source) {
+			all = append(all, source[key])
+		}
+	}
+	return all
+}
+
+// withCopies copies the arguments from position first on. sortAlpha sorts a
+// list in place, and a merge of maps that share members may never end.
+func withCopies(first int, run implementation) func(...any) (any, error) {
+	return func(args ...any) (any, error) {
+		args = slices.Clone(args)
+		for i := first; i < len(args); i++ {
+			args[i] = value.Copy(args[i])
+		}
+		return run(args...)
+	}
+}
+
+// withoutBigInt returns an int64, or digits if that is too small. The methods
+// of a big.Int would let a template compute numbers of any size.
+func withoutBigInt(run implementation) func(...any) (any, error) {
+	return func(args ...any) (any, error) {
+		result, err := run(args...)
+		number, _ := result.(*big.Int)
+		switch {
+		case number == nil:
+			return nil, err
+		case number.IsInt64():
+			return number.Int64(), nil
+		default:
+			return number.String(), nil
+		}
+	}
+}

@@ -1,0 +1,140 @@
+// Package guard keeps untrusted text inside the YAML scalar it is printed in.
+//
+// A Tracker follows untrusted strings through a render and gives each a mask:
+// the same text with a harmless placeholder for every part that an outsider
+// chose. The render prints both. The masked output has the structure that the
+// author wrote, and Check refuses a real output whose structure differs.
+package guard
+
+import (
+	"crypto/rand"
+	"math/big"
+	"reflect"
+	"regexp"
+	"strings"
+	"unsafe"
+
+	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/value"
+)
+
+var (
+	// placeholder is all digits, so that it is valid JSON outside quotes and
+	// has no case. It is random, so that no input can hold it.
+	placeholder = "1" + new(big.Int).SetBytes([]byte(rand.Text())).String()[:24]
+
+	// plain text has no meaning to YAML wherever it stands.
+	plain = regexp.MustCompile(`^(?:[A-Za-z0-9](?:[\w./@:-]*\w)?)?$`)
+)
+
+// identity names a string by where its bytes are. Variables, ranges, lists and
+// maps all pass a string on without copying it, so it stays recognisable while
+// remaining a string to every function. Equal text from a trusted source, or
+// from a serialiser, is a different string.
+type identity struct {
+	data unsafe.Pointer
+	size int
+}
+
+func identify(s string) identity {
+	return identity{reflect.ValueOf(s).UnsafePointer(), len(s)}
+}
+
+// Tracker knows the untrusted strings of one render. The zero value knows none.
+type Tracker struct {
+	masks map[identity]string
+}
+
+// Distrust tracks every string and map key at or beneath path in data.
+func (t *Tracker) Distrust(data any, path []string) error {
+	for _, key := range path {
+		parent := reflect.ValueOf(data)
+		if parent.Kind() != reflect.Map || parent.Type().Key().Kind() != reflect.String {
+			// The path cannot be followed, so whatever is here may hold its target.
+			break
+		}
+		child := parent.MapIndex(reflect.ValueOf(key).Convert(parent.Type().Key()))
+		if !child.IsValid() {
+			return nil
+		}
+		data = child.Interface()
+	}
+	return value.EachString(data, t.trackWhole)
+}
+
+// Active reports whether any string is tracked.
+func (t *Tracker) Active() bool {
+	return len(t.masks) > 0
+}
+
+// Mask returns the mask of text, which is v as printed. v must be measured.
+func (t *Tracker) Mask(v any, text string) string {
+	if s, isString := v.(string); isString {
+		if mask, tracked := t.masks[identify(s)]; tracked {
+			return mask
+		}
+		return text
+	}
+	if t.holdsUntrusted(v) {
+		return maskWhole(text)
+	}
+	return text
+}
+
+// FollowUnknown tracks a string whose origin could not be observed.
+func (t *Tracker) FollowUnknown(s string) {
+	if t.Active() {
+		t.trackWhole(s)
+	}
+}
+
+func (t *Tracker) holdsUntrusted(v any) bool {
+	if !t.Active() {
+		return false
+	}
+	found := false
+	err := value.EachString(v, func(s string) {
+		if !found {
+			_, found = t.masks[identify(s)]
+		}
+	})
+	return found || err != nil
+}
+
+// trackWhole tracks plain text too: decoding it can give anything.
+func (t *Tracker) trackWhole(s string) {
+	t.track(s, maskWhole(s))
+}
+
+func (t *Tracker) track(s, mask string) {
+	id := identify(s)
+	if _, tracked := t.masks[id]; tracked || s == "" {
+		return
+	}
+	if t.masks == nil {
+		t.masks = map[identity]string{}
+	}
+	t.masks[id] = mask
+}
+
+func maskWhole(s string) string {
+	if plain.MatchString(s) {
+		return s
+	}
+	return placeholder
+}
+
+// fits reports whether text is mask with anything in place of each placeholder.
+// White space is ignored beside placeholders, since YAML folds and trims it.
+func fits(text, mask string) bool {
+	if !strings.Contains(mask, placeholder) {
+		return text == mask
+	}
+	parts := strings.Split(mask, placeholder)
+	text, ok := strings.CutPrefix(squeeze(text), squeeze(parts[0]))
+	for i := 1; ok && i < len(parts)-1; i++ {
+		_, text, ok = strings.Cut(text, squeeze(parts[i]))
+	}
+	return ok && strings.HasSuffix(text, squeeze(parts[len(parts)-1]))
+}
+
+var squeeze = strings.NewReplacer(" ", "", "\t", "", "\r", "", "\n", "").Replace
