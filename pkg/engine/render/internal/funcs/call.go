@@ -122,6 +122,9 @@ func (f *Function) admit(args []any) error {
 			return value.ErrTooLarge
 		}
 	}
+	if f.is(slow) && call.Bytes > maxKeyMaterial {
+		return errTooSlow
+	}
 	if f.forecast == nil {
 		return nil
 	}

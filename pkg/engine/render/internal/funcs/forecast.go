@@ -15,6 +15,9 @@ const (
 	// maxSteps bounds the work of one call that cannot be interrupted, to a few seconds.
 	maxSteps = 2e8
 
+	// maxKeyMaterial keeps out keys so long that one signature would take hours.
+	maxKeyMaterial = 16 << 10
+
 	maxVersionLength = 4096
 	maxTOMLSize      = 64 << 10
 	maxTOMLNesting   = 2048
