@@ -123,6 +123,9 @@ func (o *Options) complete() error {
 	kubeconfig := r.CoreAPI.CoreAPIKubeconfigPath
 	r.Authentication.RemoteKubeConfigFile = cmp.Or(r.Authentication.RemoteKubeConfigFile, kubeconfig)
 	r.Authorization.RemoteKubeConfigFile = cmp.Or(r.Authorization.RemoteKubeConfigFile, kubeconfig)
+	if err := o.generic.ComponentGlobalsRegistry.Set(); err != nil {
+		return err
+	}
 	return o.generic.Complete()
 }
 
@@ -147,7 +150,7 @@ func (o *Options) validate() error {
 	require(o.recommended.SecureServing.BindPort != 0, "--secure-port must not be 0")
 	require(o.servicePort >= 1 && o.servicePort <= 65535, "--service-port must be between 1 and 65535")
 	require(o.concurrency >= 1, "--concurrency must be at least 1")
-	require(o.strandedGrace > 0, "--stranded-protection-grace must be positive")
+	require(o.strandedGrace >= time.Second, "--stranded-protection-grace must be at least 1s")
 	require(o.dataDir != "" || !o.embedded(), "--data-dir or --etcd-servers must be set")
 	require(etcd.DefaultStorageMediaType == runtime.ContentTypeJSON, "--storage-media-type must be "+runtime.ContentTypeJSON)
 	return errors.Join(errs...)

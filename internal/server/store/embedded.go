@@ -11,6 +11,8 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"k8s.io/klog/v2"
 )
 
@@ -26,11 +28,12 @@ type Embedded struct {
 	lock      *fileutil.LockedFile
 	socketDir string
 	etcd      *embed.Etcd
+	logLevel  zap.AtomicLevel
 }
 
 // StartEmbedded starts etcd with its data under dir and returns when it serves.
 func StartEmbedded(ctx context.Context, dir string) (*Embedded, error) {
-	e := &Embedded{}
+	e := &Embedded{logLevel: zap.NewAtomicLevelAt(zap.ErrorLevel)}
 	if err := e.start(ctx, dir); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("start the embedded store in %s (--data-dir): %w", dir, err)
@@ -48,7 +51,10 @@ func (e *Embedded) start(ctx context.Context, dir string) (err error) {
 	if e.socketDir, err = makeSocketDir(dir); err != nil {
 		return err
 	}
-	if e.etcd, err = embed.StartEtcd(etcdConfig(filepath.Join(dir, "etcd"), socketURL(e.socketDir))); err != nil {
+	config := etcdConfig(filepath.Join(dir, "etcd"), socketURL(e.socketDir))
+	log := zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(os.Stderr), e.logLevel)
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(log).Named("etcd"))
+	if e.etcd, err = embed.StartEtcd(config); err != nil {
 		return err
 	}
 	select {
@@ -74,6 +80,8 @@ func (e *Embedded) Stopped() <-chan struct{} {
 // Close stops etcd and frees the data directory. Close its clients first.
 func (e *Embedded) Close() {
 	if e.etcd != nil {
+		// etcd reports the closing of its own listeners as errors.
+		e.logLevel.SetLevel(zap.PanicLevel)
 		e.etcd.Close()
 	}
 	var errs []error
@@ -140,6 +148,5 @@ func etcdConfig(dir string, socket *url.URL) *embed.Config {
 	config.TickMs, config.ElectionMs = 10, 100
 	// The API server's watch cache counts on this interval.
 	config.WatchProgressNotifyInterval = 5 * time.Second
-	config.LogLevel = "error"
 	return config
 }
