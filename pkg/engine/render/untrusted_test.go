@@ -132,9 +132,12 @@ func TestQuotedAndSerialisedTextAlwaysPasses(t *testing.T) {
 		wantField(t, "a: {{ quote .u.v }}", text, text)
 		wantField(t, "a: {{ toJson .u.keyed }}", text, object{text: "x"})
 		wantField(t, "a: {{ toJson .u.list | quote | fromJson | fromJsonArray | toPrettyJson }}", text, []any{text})
-		// The library's YAML does not keep white space at the ends, and reads << as a merge key.
-		if text == strings.TrimSpace(text) && text != "<<" {
-			wantField(t, "a: {{ toYaml .u.list | nindent 2 }}", text, []any{text})
+		// Sprout's toYaml does not write every text with white space at its ends correctly.
+		if text != strings.TrimSpace(text) {
+			continue
+		}
+		wantField(t, "a: {{ toYaml .u.list | nindent 2 }}", text, []any{text})
+		if text != "<<" { // It would be written as a merge key.
 			wantField(t, "a: {{ toYaml .u.keyed | nindent 2 }}", text, object{text: "x"})
 		}
 	}

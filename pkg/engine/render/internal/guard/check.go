@@ -50,7 +50,7 @@ func firstDifference(got, want *yaml.Node) *yaml.Node {
 		return got
 	}
 	for i, child := range got.Content {
-		if i == len(want.Content) {
+		if i == len(want.Content) || mergesAt(got, i) != mergesAt(want, i) {
 			return child
 		}
 		if at := firstDifference(child, want.Content[i]); at != nil {
@@ -64,7 +64,7 @@ func firstDifference(got, want *yaml.Node) *yaml.Node {
 }
 
 func sameNode(got, want *yaml.Node) bool {
-	if got.Kind != want.Kind || got.Anchor != want.Anchor || structuralTag(got) != structuralTag(want) {
+	if got.Kind != want.Kind || got.Anchor != want.Anchor || writtenTag(got) != writtenTag(want) {
 		return false
 	}
 	if got.Kind == yaml.ScalarNode && strings.Contains(want.Value, placeholder) {
@@ -73,9 +73,13 @@ func sameNode(got, want *yaml.Node) bool {
 	return got.Value == want.Value && got.Style == want.Style
 }
 
-// structuralTag returns a tag that was written out or that marks a merge key.
-func structuralTag(node *yaml.Node) string {
-	if node.Style&yaml.TaggedStyle != 0 || node.Tag == stream.MergeTag {
+// mergesAt reports whether child i is a merge key. As a value, << is only text.
+func mergesAt(parent *yaml.Node, i int) bool {
+	return parent.Kind == yaml.MappingNode && i%2 == 0 && parent.Content[i].Tag == stream.MergeTag
+}
+
+func writtenTag(node *yaml.Node) string {
+	if node.Style&yaml.TaggedStyle != 0 {
 		return node.Tag
 	}
 	return ""
