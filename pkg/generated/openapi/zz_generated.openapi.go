@@ -1232,7 +1232,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "TenantSpec describes a Tenant. Fields other than those listed are stored and shown to templates, but have no effect.",
+				Description: "TenantSpec describes a Tenant. Fields other than those listed are stored and shown to templates, but have no effect. Lists of owners, bindings, roles and subjects hold at most 1024 entries.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"owners": {

@@ -27,7 +27,8 @@ type Tenant struct {
 }
 
 // TenantSpec describes a Tenant. Fields other than those listed are stored and
-// shown to templates, but have no effect.
+// shown to templates, but have no effect. Lists of owners, bindings,
+// roles and subjects hold at most 1024 entries.
 // +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
 type TenantSpec struct {
 	// owners are the users, groups and ServiceAccounts that run the Tenant.

@@ -6,7 +6,9 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -100,7 +102,17 @@ func (r *REST[T]) Update(ctx context.Context, name string, info rest.UpdatedObje
 		}
 		return validateUpdate(ctx, obj, old)
 	}
-	return r.Store.Update(ctx, name, info, before(r.resource.AdmitSpec, validateCreate), admitUpdate, allowCreate, options)
+	obj, created, err := r.Store.Update(ctx, name, info, before(r.resource.AdmitSpec, validateCreate), admitUpdate, allowCreate, options)
+	return obj, created, explainStrategicMerge(err)
+}
+
+// explainStrategicMerge turns the library's failure to merge into a free-form
+// value, which has no error type and would read as a server fault, into advice.
+func explainStrategicMerge(err error) error {
+	if err == nil || !strings.HasPrefix(err.Error(), "unable to find api field in struct") {
+		return err
+	}
+	return apierrors.NewBadRequest("a strategic merge patch cannot reach inside a free-form value; send a JSON merge patch (kubectl patch --type=merge)")
 }
 
 // Delete implements rest.GracefulDeleter.

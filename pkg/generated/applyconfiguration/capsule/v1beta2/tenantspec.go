@@ -10,7 +10,8 @@ import (
 // with apply.
 //
 // TenantSpec describes a Tenant. Fields other than those listed are stored and
-// shown to templates, but have no effect.
+// shown to templates, but have no effect. Lists of owners, bindings,
+// roles and subjects hold at most 1024 entries.
 type TenantSpecApplyConfiguration struct {
 	// owners are the users, groups and ServiceAccounts that run the Tenant.
 	Owners []OwnerApplyConfiguration `json:"owners,omitempty"`
