@@ -1,0 +1,97 @@
+// Package engine applies what the API server stores to the cluster. Every
+// replica has an Engine; the one that leads runs the reconcilers.
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/tenure-k8s/tenure/internal/account"
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+)
+
+const campaignRetry = time.Second
+
+// Config holds what an Engine needs from its server.
+type Config struct {
+	// Cluster reaches the main API server as the server's own account.
+	Cluster *rest.Config
+	// Loopback reaches this server.
+	Loopback *rest.Config
+	// Store holds the ledger and the election, under StorePrefix.
+	Store       *clientv3.Client
+	StorePrefix string
+	// SoleReplica says that no other process can use the store, so an election left behind by a crash is void.
+	SoleReplica bool
+	Accounts    account.Defaults
+	// Concurrency bounds the requests in flight for targets and sources.
+	Concurrency int
+	// StrandedGrace is how long protection may stand with no claim behind it.
+	StrandedGrace time.Duration
+	// Replications runs the reconcilers for Tenants and replications.
+	Replications bool
+	Clock        clock.WithTicker
+}
+
+// Engine runs the reconcilers while this replica leads.
+type Engine struct {
+	config Config
+	store  ledger.Store
+	// ledger is set while this replica leads.
+	ledger atomic.Pointer[ledger.Ledger]
+}
+
+// New checks the configuration, and makes no request.
+func New(config Config) (*Engine, error) {
+	if config.Concurrency < 1 {
+		return nil, errors.New("the engine's concurrency must be at least 1")
+	}
+	if config.StrandedGrace < time.Second {
+		return nil, errors.New("the grace for stranded protection must be at least a second")
+	}
+	return &Engine{config: config, store: ledger.Store{Client: config.Store, Prefix: config.StorePrefix}}, nil
+}
+
+// Run campaigns, leads, and campaigns again, until ctx ends.
+func (e *Engine) Run(ctx context.Context) error {
+	for {
+		err := e.campaignAndLead(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		klog.FromContext(ctx).Error(err, "The engine is not running, and will campaign again")
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(campaignRetry):
+		}
+	}
+}
+
+func (e *Engine) campaignAndLead(ctx context.Context) error {
+	lease, err := campaign(ctx, e.config)
+	if err != nil {
+		return err
+	}
+	defer lease.resign()
+	klog.FromContext(ctx).Info("Leading the engine")
+	return e.lead(ctx, lease)
+}
+
+// Items lists all of a parent's processed items, sorted. Any replica can answer.
+func (e *Engine) Items(ctx context.Context, parent types.UID) ([]managed.ProcessedItem, error) {
+	if book := e.ledger.Load(); book != nil {
+		return ledger.Items(book.OfParent(parent)), nil
+	}
+	entries, err := e.store.OfParent(ctx, parent)
+	return ledger.Items(entries), err
+}

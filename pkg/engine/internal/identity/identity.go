@@ -1,0 +1,113 @@
+// Package identity makes the clients through which the engine reads and writes
+// as a parent's ServiceAccount, and bounds the requests that they have in flight.
+package identity
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+
+	"github.com/tenure-k8s/tenure/internal/marks"
+)
+
+// Server stands for the server's own account, in place of a username.
+const Server = ""
+
+const requestTimeout = time.Minute
+
+// Client acts as one identity.
+type Client struct {
+	// Metadata answers with metadata only, whatever it sends.
+	Metadata metadata.Interface
+	Dynamic  dynamic.Interface
+	// REST is for what the other two hide, such as the answer to a delete.
+	REST rest.Interface
+}
+
+// Clients hands out a Client per identity. They share connections and nothing else.
+type Clients struct {
+	config    *rest.Config
+	transport http.RoundTripper
+
+	mu      sync.Mutex
+	clients map[string]*Client
+}
+
+// NewClients allows concurrency requests at a time. Every write first asks
+// leading, and is not sent if that fails.
+func NewClients(config *rest.Config, concurrency int, leading func() error) (*Clients, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	// Warnings may quote what was sent, so they stay out of the log.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	base, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	return &Clients{
+		config:    config,
+		transport: &gatedTransport{next: base, gate: newGate(concurrency), leading: leading},
+		clients:   map[string]*Client{},
+	}, nil
+}
+
+// For returns the client that impersonates username, or the server's own for Server.
+func (c *Clients) For(username string) (*Client, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if client, ok := c.clients[username]; ok {
+		return client, nil
+	}
+	roundTripper := c.transport
+	if username != Server {
+		roundTripper = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{
+			UserName: username,
+			Extra:    map[string][]string{marks.EngineExtra: {"true"}},
+		}, roundTripper)
+	}
+	client, err := newClient(c.config, &http.Client{Transport: roundTripper, Timeout: requestTimeout})
+	if err != nil {
+		return nil, fmt.Errorf("make a client for %q: %w", username, err)
+	}
+	c.clients[username] = client
+	return client, nil
+}
+
+func newClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
+	metadataClient, err := metadata.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	restClient, err := rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Metadata: metadataClient, Dynamic: dynamic.New(restClient), REST: restClient}, nil
+}
+
+type gatedTransport struct {
+	next    http.RoundTripper
+	gate    *gate
+	leading func() error
+}
+
+func (t *gatedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if share, ok := request.Context().Value(shareKey{}).(string); ok {
+		if err := t.gate.enter(request.Context(), share); err != nil {
+			return nil, err
+		}
+		defer t.gate.leave()
+	}
+	if request.Method != http.MethodGet {
+		if err := t.leading(); err != nil {
+			return nil, err
+		}
+	}
+	return t.next.RoundTrip(request)
+}

@@ -1,0 +1,107 @@
+package ledger
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	formatPrefix = "/ledger/v1/"
+	pageSize     = 2000
+	// maxOperations stays below etcd's default limit for one transaction.
+	maxOperations = 120
+)
+
+// ErrFenced means that another replica leads now.
+var ErrFenced = errors.New("the ledger has another leader")
+
+// Store is the ledger's place in etcd.
+type Store struct {
+	Client clientv3.KV
+	Prefix string
+}
+
+// Fence is the election key, and the revision at which the leader created it.
+type Fence struct {
+	Key      string
+	Revision int64
+}
+
+// OfParent reads a parent's entries from etcd, for replicas that do not lead.
+func (s Store) OfParent(ctx context.Context, parent types.UID) ([]*Entry, error) {
+	var entries []*Entry
+	err := s.scan(ctx, "/"+url.PathEscape(string(parent))+"/", func(entry *Entry) {
+		if entry.Parent.UID == parent {
+			entries = append(entries, entry)
+		}
+	})
+	return entries, err
+}
+
+// scan visits, at one revision, the entries whose key contains filter.
+func (s Store) scan(ctx context.Context, filter string, visit func(*Entry)) error {
+	from := s.Prefix + formatPrefix
+	end := clientv3.GetPrefixRangeEnd(from)
+	var revision int64
+	for {
+		page, err := s.Client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(pageSize), clientv3.WithRev(revision))
+		if err != nil {
+			return fmt.Errorf("read the ledger: %w", err)
+		}
+		for _, kv := range page.Kvs {
+			if !bytes.Contains(kv.Key, []byte(filter)) {
+				continue
+			}
+			entry := &Entry{}
+			if err := json.Unmarshal(kv.Value, entry); err != nil {
+				return fmt.Errorf("read ledger entry %s: %w", kv.Key, err)
+			}
+			visit(entry)
+		}
+		if !page.More {
+			return nil
+		}
+		if revision == 0 {
+			revision = page.Header.Revision
+		}
+		from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+	}
+}
+
+// commit stores changes, where nil deletes. If they do not fit one
+// transaction, the deletes go last, so that no claim is ever unrecorded.
+func (s Store) commit(ctx context.Context, fence Fence, changes map[ID]*Entry) error {
+	var puts, deletes []clientv3.Op
+	for id, entry := range changes {
+		key := s.Prefix + formatPrefix + id.key()
+		if entry == nil {
+			deletes = append(deletes, clientv3.OpDelete(key))
+			continue
+		}
+		value, err := json.Marshal(entry)
+		if err != nil {
+			return fmt.Errorf("encode the entry for %s: %w", id.Target, err)
+		}
+		puts = append(puts, clientv3.OpPut(key, string(value)))
+	}
+	leading := clientv3.Compare(clientv3.CreateRevision(fence.Key), "=", fence.Revision)
+	for operations := append(puts, deletes...); len(operations) > 0; {
+		n := min(len(operations), maxOperations)
+		response, err := s.Client.Txn(ctx).If(leading).Then(operations[:n]...).Commit()
+		if err != nil {
+			return fmt.Errorf("write the ledger: %w", err)
+		}
+		if !response.Succeeded {
+			return ErrFenced
+		}
+		operations = operations[n:]
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+// Package loop is the queue loop that every reconciler runs on.
+package loop
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+)
+
+// The bounds of the delay before a failure is tried again.
+const (
+	MinBackoff = 100 * time.Millisecond
+	MaxBackoff = 30 * time.Second
+)
+
+// Backoff is the delay after so many failures in a row.
+func Backoff(failures int) time.Duration {
+	return min(MinBackoff<<min(max(failures-1, 0), 16), MaxBackoff)
+}
+
+// Queue runs a sync for each key that is added, never twice at once for one key.
+type Queue[K comparable] struct {
+	workqueue.TypedRateLimitingInterface[K]
+	name string
+}
+
+// NewQueue returns a queue whose metrics and log lines carry name.
+func NewQueue[K comparable](name string, clock clock.WithTicker) *Queue[K] {
+	return &Queue[K]{name: name, TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[K](MinBackoff/10, MaxBackoff),
+		workqueue.TypedRateLimitingQueueConfig[K]{Name: name, Clock: clock},
+	)}
+}
+
+// Run returns once ctx has ended and the workers have stopped. A failed sync is retried with backoff.
+func (q *Queue[K]) Run(ctx context.Context, workers int, syncKey func(context.Context, K) error) {
+	context.AfterFunc(ctx, q.ShutDown)
+	var group sync.WaitGroup
+	for range workers {
+		group.Go(func() {
+			for key, done := q.Get(); !done && ctx.Err() == nil; key, done = q.Get() {
+				q.finish(ctx, key, syncKey(ctx, key))
+			}
+		})
+	}
+	group.Wait()
+}
+
+func (q *Queue[K]) finish(ctx context.Context, key K, err error) {
+	defer q.Done(key)
+	if err == nil {
+		q.Forget(key)
+		return
+	}
+	if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		klog.FromContext(ctx).Error(err, "Sync failed", "queue", q.name, "key", key)
+	}
+	q.AddRateLimited(key)
+}
+
+// OnChange calls changed with an object's state before and after each event.
+// One of them is nil if the object appeared or went.
+func OnChange[T any](informer cache.SharedInformer, changed func(before, after *T)) error {
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { changed(nil, object.(*T)) },
+		UpdateFunc: func(before, after any) { changed(before.(*T), after.(*T)) },
+		DeleteFunc: func(object any) {
+			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				object = tombstone.Obj
+			}
+			changed(object.(*T), nil)
+		},
+	})
+	return err
+}

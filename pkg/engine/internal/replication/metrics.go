@@ -1,0 +1,51 @@
+package replication
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+)
+
+// The names and labels are Capsule's, so that its dashboards and alerts keep working.
+var (
+	namespacedCondition = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "capsule_resource_condition",
+		Help: "1 if a TenantResource's condition is True, otherwise 0.",
+	}, []string{"name", "target_namespace", "condition"})
+	globalCondition = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "capsule_global_resource_condition",
+		Help: "1 if a GlobalTenantResource's condition is True, otherwise 0.",
+	}, []string{"name", "condition"})
+
+	reportedConditions = []string{managed.ConditionReady, managed.ConditionCordoned}
+)
+
+func init() { legacyregistry.MustRegister(namespacedCondition, globalCondition) }
+
+func series(name key, condition string) (*metrics.GaugeVec, map[string]string) {
+	if name.Namespace == "" {
+		return globalCondition, map[string]string{"name": name.Name, "condition": condition}
+	}
+	return namespacedCondition, map[string]string{"name": name.Name, "target_namespace": name.Namespace, "condition": condition}
+}
+
+func recordMetrics(name key, conditions []metav1.Condition) {
+	for _, condition := range reportedConditions {
+		value := 0.0
+		if meta.IsStatusConditionTrue(conditions, condition) {
+			value = 1
+		}
+		gauge, labels := series(name, condition)
+		gauge.With(labels).Set(value)
+	}
+}
+
+func forgetMetrics(name key) {
+	for _, condition := range reportedConditions {
+		gauge, labels := series(name, condition)
+		gauge.Delete(labels)
+	}
+}

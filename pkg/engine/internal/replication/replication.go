@@ -1,0 +1,117 @@
+// Package replication reconciles TenantResources and GlobalTenantResources.
+// One reconciler serves both: a plan supplies the destinations and the identity.
+package replication
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenure-k8s/tenure/internal/account"
+	"github.com/tenure-k8s/tenure/internal/marks"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+)
+
+// key names a replication. It has a namespace if, and only if, that is a TenantResource.
+type key = types.NamespacedName
+
+// replication is either kind. It shares its data with the informer.
+type replication struct {
+	*metav1.ObjectMeta
+	spec           *capsule.ReplicationSpec
+	status         *capsule.ReplicationStatus
+	scope          capsule.Scope
+	tenantSelector *metav1.LabelSelector
+	// named is zero if the spec names no account.
+	named account.Account
+}
+
+func fromNamespaced(object *capsule.TenantResource) *replication {
+	if object == nil {
+		return nil
+	}
+	r := &replication{ObjectMeta: &object.ObjectMeta, spec: &object.Spec.ReplicationSpec, status: &object.Status, scope: capsule.ScopeNamespace}
+	if named := object.Spec.ServiceAccount; named != nil {
+		r.named = account.Account{Namespace: object.Namespace, Name: named.Name}
+	}
+	return r
+}
+
+func fromGlobal(object *capsule.GlobalTenantResource) *replication {
+	if object == nil {
+		return nil
+	}
+	r := &replication{
+		ObjectMeta: &object.ObjectMeta, spec: &object.Spec.ReplicationSpec, status: &object.Status,
+		scope: object.Spec.Scope, tenantSelector: object.Spec.TenantSelector,
+	}
+	if named := object.Spec.ServiceAccount; named != nil {
+		r.named = account.Account{Namespace: named.Namespace, Name: named.Name}
+	}
+	return r
+}
+
+func (r *replication) key() key { return key{Namespace: r.Namespace, Name: r.Name} }
+
+func (r *replication) global() bool { return r.Namespace == "" }
+
+func (r *replication) parent() ledger.Parent {
+	kind := "TenantResource"
+	if r.global() {
+		kind = "GlobalTenantResource"
+	}
+	return ledger.Parent{Kind: kind, Namespace: r.Namespace, Name: r.Name, UID: r.UID, Family: marks.Replications, Global: r.global()}
+}
+
+func (r *replication) reference() corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: capsule.SchemeGroupVersion.String(), Kind: r.parent().Kind, Namespace: r.Namespace, Name: r.Name, UID: r.UID,
+	}
+}
+
+// cached returns nil if the informers hold no such replication.
+func (r *Reconciler) cached(name key) *replication {
+	if name.Namespace == "" {
+		object, _, _ := r.Global.GetStore().GetByKey(name.Name)
+		typed, _ := object.(*capsule.GlobalTenantResource)
+		return fromGlobal(typed)
+	}
+	object, _, _ := r.Namespaced.GetStore().GetByKey(name.String())
+	typed, _ := object.(*capsule.TenantResource)
+	return fromNamespaced(typed)
+}
+
+func (r *Reconciler) fetch(ctx context.Context, name key) (*replication, error) {
+	if name.Namespace == "" {
+		object, err := r.Client.GlobalTenantResources().Get(ctx, name.Name, metav1.GetOptions{})
+		return fromGlobal(object), err
+	}
+	object, err := r.Client.TenantResources(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	return fromNamespaced(object), err
+}
+
+// operation is one step of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitempty"`
+}
+
+// patch changes exactly this object, never a later one of the same name.
+func (r *Reconciler) patch(ctx context.Context, object *replication, operations []operation, subresource ...string) (*replication, error) {
+	body, err := json.Marshal(append([]operation{{Op: "test", Path: "/metadata/uid", Value: object.UID}}, operations...))
+	if err != nil {
+		return nil, fmt.Errorf("encode a patch of %s: %w", object.parent(), err)
+	}
+	if object.global() {
+		patched, err := r.Client.GlobalTenantResources().Patch(ctx, object.Name, types.JSONPatchType, body, metav1.PatchOptions{}, subresource...)
+		return fromGlobal(patched), err
+	}
+	patched, err := r.Client.TenantResources(object.Namespace).Patch(ctx, object.Name, types.JSONPatchType, body, metav1.PatchOptions{}, subresource...)
+	return fromNamespaced(patched), err
+}

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenure-k8s/tenure/internal/marks"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/events"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/load"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/replication"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenancy"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenant"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
+	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
+)
+
+const (
+	watchRenewal = 30 * time.Second
+	flushTimeout = 2 * time.Second
+)
+
+// term is everything that exists for one spell of leadership. Nothing carries
+// over, as another replica may have led in between.
+type term struct {
+	Config
+	cluster          kubernetes.Interface
+	own              versioned.Interface
+	clusterInformers informers.SharedInformerFactory
+	ownInformers     externalversions.SharedInformerFactory
+	applier          *apply.Applier
+	events           *events.Recorder
+
+	families []marks.Family
+	// loops run once the informers have synced.
+	loops []func(context.Context)
+}
+
+// lead runs the reconcilers until ctx ends or the lease is lost.
+func (e *Engine) lead(ctx context.Context, lease *lease) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() { stop(lease.keep(ctx)) }()
+
+	book, err := ledger.Open(ctx, e.store, lease.fence)
+	if err != nil {
+		return err
+	}
+	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWriting()
+	go func() {
+		stop(book.Run(writing))
+		stopWriting()
+	}()
+	e.ledger.Store(book)
+	defer e.ledger.Store(nil)
+
+	t, err := newTerm(ctx, e.config, book, lease)
+	if err != nil {
+		return err
+	}
+	t.run(ctx)
+
+	flushing, cancel := context.WithTimeout(writing, flushTimeout)
+	defer cancel()
+	// What is not flushed stays an intent, which the next leader settles by a read.
+	_ = book.Flush(flushing)
+	return context.Cause(ctx)
+}
+
+func newTerm(ctx context.Context, config Config, book *ledger.Ledger, lease *lease) (*term, error) {
+	t := &term{Config: config}
+	var err error
+	if t.cluster, err = kubernetes.NewForConfig(bounded(config.Cluster)); err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	if t.own, err = versioned.NewForConfig(bounded(config.Loopback)); err != nil {
+		return nil, fmt.Errorf("connect to this server: %w", err)
+	}
+	watcher, err := metadata.NewForConfig(bounded(config.Cluster))
+	if err != nil {
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
+	}
+	clients, err := identity.NewClients(config.Cluster, config.Concurrency, lease.check)
+	if err != nil {
+		return nil, err
+	}
+	t.clusterInformers = informers.NewSharedInformerFactoryWithOptions(t.cluster, 0, informers.WithTransform(trim))
+	t.ownInformers = externalversions.NewSharedInformerFactoryWithOptions(t.own, 0, externalversions.WithTransform(trim))
+	t.events = events.NewRecorder(t.cluster.EventsV1(), config.Clock)
+	t.applier = apply.New(ctx, apply.Config{
+		Ledger:      book,
+		Clients:     clients,
+		Kinds:       kinds.NewMapper(t.cluster.Discovery().RESTClient()),
+		Cluster:     watch.Cluster{Client: watcher, Renewal: watchRenewal},
+		Clock:       config.Clock,
+		Concurrency: config.Concurrency,
+	})
+	if config.Replications {
+		err = t.addReplications(ctx)
+	}
+	return t, err
+}
+
+// bounded lifts the client's rate limit, and ends any request that has stalled, watches included.
+func bounded(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Timeout = -1, 2*watchRenewal
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	return config
+}
+
+// trim drops what the engine never reads and templates must not see.
+func trim(object any) (any, error) {
+	if object, ok := object.(metav1.Object); ok {
+		object.SetManagedFields(nil)
+		delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	}
+	return object, nil
+}
+
+func (t *term) addReplications(ctx context.Context) error {
+	capsule := t.ownInformers.Capsule().V1beta2()
+	directory, err := tenancy.NewDirectory(t.clusterInformers.Core().V1().Namespaces().Informer(), capsule.Tenants().Informer())
+	if err != nil {
+		return err
+	}
+	tenants, err := tenant.New(tenant.Config{
+		Applier: t.applier, Directory: directory, Accounts: t.Accounts,
+		Tenants: t.own.CapsuleV1beta2().Tenants(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
+	})
+	if err != nil {
+		return err
+	}
+	replications, err := replication.New(replication.Config{
+		Applier:    t.applier,
+		Loader:     load.Loader{Clients: t.applier.Clients, Kinds: t.applier.Kinds},
+		Sources:    watch.NewSources(ctx, t.applier.Cluster),
+		Directory:  directory,
+		Executors:  tenants,
+		Accounts:   t.Accounts,
+		Events:     t.events,
+		Client:     t.own.CapsuleV1beta2(),
+		Namespaced: capsule.TenantResources().Informer(),
+		Global:     capsule.GlobalTenantResources().Informer(),
+	})
+	if err != nil {
+		return err
+	}
+	t.families = append(t.families, marks.Replications, marks.Tenants)
+	t.loops = append(t.loops, tenants.Run, replications.Run)
+	return nil
+}
+
+func (t *term) run(ctx context.Context) {
+	t.clusterInformers.Start(ctx.Done())
+	t.ownInformers.Start(ctx.Done())
+	defer t.clusterInformers.Shutdown()
+	defer t.ownInformers.Shutdown()
+	// A cold cache would look like an empty cluster. These return early only if ctx ends.
+	t.clusterInformers.WaitForCacheSync(ctx.Done())
+	t.ownInformers.WaitForCacheSync(ctx.Done())
+
+	sweeper := &apply.Sweeper{Applier: t.applier, Families: t.families, Grace: t.StrandedGrace, Lifted: t.reportLifted}
+	var group sync.WaitGroup
+	for _, loop := range append(t.loops, t.events.Run, sweeper.Run) {
+		group.Go(func() { loop(ctx) })
+	}
+	group.Wait()
+}
+
+func (t *term) reportLifted(resource kinds.Resource, target ledger.Target, uid types.UID) {
+	t.events.Emit(events.Event{
+		Regarding: corev1.ObjectReference{
+			APIVersion: resource.GroupVersion().String(), Kind: target.Kind, Namespace: target.Namespace, Name: target.Name, UID: uid,
+		},
+		Type: corev1.EventTypeWarning, Reason: "ProtectionLifted", Action: "Unprotect",
+		Note: fmt.Sprintf("no parent has claimed this object for %s, so it is no longer protected", t.StrandedGrace),
+	})
+}
