@@ -22,10 +22,15 @@ rules:
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [list, watch]
-  # Take stranded marks off objects of any kind.
+  # Take stranded marks off objects of any kind. Kubernetes treats even that
+  # edit of a role or binding as a grant. Binding also gives a Tenant's
+  # executor the admin role.
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [patch]
+    verbs: [get, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, clusterroles]
+    verbs: [escalate, bind]
   # Read and write content as a parent's account, recognisably as the engine.
   - apiGroups: [""]
     resources: [serviceaccounts]
@@ -40,27 +45,17 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  # Register the APIs, unless CRDs serve them. RBAC cannot limit create by name.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [get]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles]
-    resourceNames: [tenure]
-    verbs: [get]
+  # Register the APIs. RBAC cannot limit create by name.
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [create]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1beta2.capsule.clastix.io]
-    verbs: [get, update]
+    verbs: [update]
   # Keep the protection policy in place.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
@@ -76,15 +71,11 @@ rules:
       - tenure-protection-legacy
       - tenure-protection-permits
       - tenure-protection-permit-controller
-    verbs: [get, update, delete]
-  # Give a Tenant's executor the admin role in that Tenant's namespaces.
+    verbs: [update, delete]
+  # Keep the bindings of Tenants' executors.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
-    verbs: [get, create, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles]
-    resourceNames: [admin]
-    verbs: [bind]
+    verbs: [create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -112,11 +103,11 @@ rules:
   # The Tenants' executors.
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [get, create, update, delete]
+    verbs: [create, update, delete]
   # The serving certificate.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create, update]
+    verbs: [create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
