@@ -2,6 +2,7 @@ package replication
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -185,6 +186,16 @@ func (p *plan) selects(tenant *capsule.Tenant) bool {
 		return tenant != nil && tenant.Name == p.tenant
 	}
 	return p.tenantSelector.Matches(labels.Set(tenant.Labels))
+}
+
+// reselects reports whether a change to a namespace may change which blocks it gets.
+func (p *plan) reselects(before, after *corev1.Namespace) bool {
+	if p.deleting() || before == nil || after == nil || tenancy.TenantName(before) != tenancy.TenantName(after) {
+		return true
+	}
+	return slices.ContainsFunc(p.blocks, func(b block) bool {
+		return b.selector.Matches(labels.Set(before.Labels)) != b.selector.Matches(labels.Set(after.Labels))
+	})
 }
 
 func (p *plan) selectedTenants() []string {

@@ -84,8 +84,8 @@ type progress struct {
 	resyncFrom, resyncAt time.Time
 	// quietUntil spaces out status writes that only follow single destinations.
 	quietUntil time.Time
-	// failure is the last failure that an event was recorded for, until there is a success.
-	failure string
+	// failing is set from a failure until the next success, whatever Ready says in between.
+	failing bool
 }
 
 // New registers the Reconciler's handlers.
@@ -164,9 +164,7 @@ func (r *Reconciler) track(ctx context.Context, name key, object *replication) *
 		return run
 	}
 	run = r.newRun(ctx, object.parent())
-	if ready := meta.FindStatusCondition(object.status.Conditions, managed.ConditionReady); ready != nil && ready.Reason == managed.ReasonFailed {
-		run.progress.failure = ready.Message
-	}
+	run.progress.failing = meta.IsStatusConditionFalse(object.status.Conditions, managed.ConditionReady)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.runs[name] = run
@@ -245,6 +243,9 @@ func isReady(object *replication) bool {
 func (r *Reconciler) beginIfDue(ctx context.Context, run *run, object *replication) (*replication, error) {
 	state, next := run.snapshot(), r.newPlan(object, run.progress.program)
 	requested := object.Annotations[capsule.RequestedAtAnnotation]
+	if requested == "" {
+		run.progress.requested = ""
+	}
 	switch {
 	case state.plan == nil || !state.plan.equivalent(next) || requested != "" && requested != run.progress.requested:
 		var err error

@@ -274,6 +274,18 @@ func (r *run) knownSlots() []ledger.Slot {
 	return slices.Collect(maps.Keys(r.slots))
 }
 
+func (r *run) slotsWithProblems() []ledger.Slot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var slots []ledger.Slot
+	for slot, state := range r.slots {
+		if state.problem != "" {
+			slots = append(slots, slot)
+		}
+	}
+	return slots
+}
+
 // problems returns the iterations' errors, sorted.
 func (r *run) problems() []string {
 	r.mu.Lock()

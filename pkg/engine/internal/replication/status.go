@@ -138,6 +138,7 @@ func bounded(problems []string) []string {
 func (r *Reconciler) publish(
 	ctx context.Context, run *run, object *replication, status *capsule.ReplicationStatus, ready ...metav1.Condition,
 ) (*replication, error) {
+	previous := meta.FindStatusCondition(object.status.Conditions, managed.ConditionReady)
 	conditions := append(ready, tenancy.CordonedCondition(object.spec.Cordoned))
 	tenancy.SetConditions(&status.Conditions, object.Generation, r.Applier.Clock.Now(), conditions...)
 	if !equality.Semantic.DeepEqual(status, object.status) {
@@ -148,18 +149,19 @@ func (r *Reconciler) publish(
 	}
 	recordMetrics(run.key(), status.Conditions)
 	for _, condition := range ready {
-		r.announce(run, object, condition)
+		r.announce(run, object, previous, condition)
 	}
 	return object, nil
 }
 
-func (r *Reconciler) announce(run *run, object *replication, ready metav1.Condition) {
+func (r *Reconciler) announce(run *run, object *replication, previous *metav1.Condition, ready metav1.Condition) {
+	changed := previous == nil || previous.Status != ready.Status || previous.Message != ready.Message
 	event := events.Event{Regarding: object.reference(), Reason: ready.Reason, Action: "Reconcile", Note: ready.Message}
 	switch {
-	case ready.Status == metav1.ConditionFalse && ready.Message != run.progress.failure:
-		event.Type, run.progress.failure = corev1.EventTypeWarning, ready.Message
-	case ready.Status == metav1.ConditionTrue && run.progress.failure != "":
-		event.Type, run.progress.failure = corev1.EventTypeNormal, ""
+	case ready.Status == metav1.ConditionFalse && changed:
+		event.Type, run.progress.failing = corev1.EventTypeWarning, true
+	case ready.Status == metav1.ConditionTrue && run.progress.failing:
+		event.Type, run.progress.failing = corev1.EventTypeNormal, false
 	default:
 		return
 	}

@@ -72,9 +72,23 @@ func (r *Reconciler) namespaceChanged(before, after *corev1.Namespace) {
 		if recordoned {
 			slots = append(slots, run.slotsWithoutNamespace()...)
 		}
-		if p := run.snapshot().plan; p != nil && p.tenant != "" && p.tenant == from && from != to && both {
+		p := run.snapshot().plan
+		if p == nil {
+			continue
+		}
+		switch {
+		case p.tenant == "" || from == to:
+		case p.tenant == from && both:
 			// The TenantResource may have been reading from this namespace, and no longer can.
 			slots = append(slots, run.session.Slots()...)
+		case p.tenant == to:
+			// It may have been refused this namespace as a source.
+			slots = append(slots, run.slotsWithProblems()...)
+		}
+		if p.reselects(before, after) {
+			// Even if the replication made the change itself.
+			run.wake(slots[0])
+			slots = slots[1:]
 		}
 		run.wakeFor(ledger.Target{Kind: "Namespace", Name: namespace.Name}, namespace, slots)
 	}
@@ -93,7 +107,7 @@ func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	for _, name := range r.Directory.Members(tenant.Name) {
 		members = append(members, ledger.Slot{Namespace: name})
 	}
-	recordoned := before != nil && before.Spec.Cordoned && (after == nil || !after.Spec.Cordoned)
+	uncordoned := before != nil && before.Spec.Cordoned && (after == nil || !after.Spec.Cordoned || after.DeletionTimestamp != nil)
 	for _, run := range r.allRuns() {
 		if p := run.snapshot().plan; statusOnly && (p == nil || p.deleting() || !p.readsStatus) {
 			continue
@@ -102,7 +116,7 @@ func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 			r.queue.Add(run.key())
 		}
 		slots := members
-		if recordoned {
+		if uncordoned {
 			slots = slices.Concat(members, run.slotsWithoutNamespace())
 		}
 		run.wakeFor(ledger.Target{Group: capsule.SchemeGroupVersion.Group, Kind: "Tenant", Name: tenant.Name}, tenant, slots)

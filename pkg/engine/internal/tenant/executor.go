@@ -28,6 +28,8 @@ import (
 const (
 	// cleanupPoll is how often a binding that only serves a cleanup is looked at again.
 	cleanupPoll = 500 * time.Millisecond
+	// cleanupGrace is how long such a binding outlasts the last sign of that cleanup.
+	cleanupGrace = 10 * time.Second
 	// propagationTimeout bounds the wait for a new binding to reach the cluster's authorizer.
 	propagationTimeout = 2 * time.Second
 )
@@ -38,6 +40,8 @@ type executor struct {
 	provisioning sync.Mutex
 	// ready holds the slots whose object is in place and in force.
 	ready sync.Map
+	// cleanups holds, for slots outside the Tenant, when a cleanup last needed the binding.
+	cleanups sync.Map
 }
 
 type executors struct{ byTenant sync.Map }
@@ -59,7 +63,11 @@ func parentOf(tenant string) apply.Parent {
 // making it if this is the first need.
 func (r *Reconciler) EnsureExecutor(ctx context.Context, tenant, namespace string) error {
 	slot := ledger.Slot{Namespace: namespace}
-	if _, ok := r.executors.get(tenant).ready.Load(slot); ok {
+	state := r.executors.get(tenant)
+	if owner := r.Directory.TenantOf(namespace); owner == nil || owner.Name != tenant {
+		state.cleanups.Store(slot, r.Applier.Clock.Now())
+	}
+	if _, ok := state.ready.Load(slot); ok {
 		return nil
 	}
 	r.provision(ctx, tenant)
@@ -119,38 +127,64 @@ func (r *Reconciler) provision(ctx context.Context, tenant string) {
 }
 
 // wantedSlots holds one slot per binding, and the empty one for the account.
-// A namespace that has left the Tenant keeps its binding until the executor
-// has removed what it put there.
 func (r *Reconciler) wantedSlots(tenant string) sets.Set[ledger.Slot] {
-	wanted := sets.New[ledger.Slot]()
-	add := func(name string) bool {
-		namespace, slot := r.Directory.Namespace(name), ledger.Slot{Namespace: name}
-		if namespace == nil || namespace.DeletionTimestamp != nil || wanted.Has(slot) {
-			return false
-		}
-		wanted.Insert(slot, ledger.Slot{})
-		return true
-	}
+	members := sets.New[ledger.Slot]()
 	if r.Directory.ActiveTenant(tenant) != nil {
 		for _, name := range r.Directory.Members(tenant) {
-			add(name)
+			members.Insert(ledger.Slot{Namespace: name})
 		}
 	}
+	cleaning := r.cleaningSlots(tenant, members)
+	if cleaning.Len() > 0 {
+		r.queue.AddAfter(tenant, cleanupPoll)
+	}
+	wanted := sets.New[ledger.Slot]()
+	for slot := range members.Union(cleaning) {
+		if namespace := r.Directory.Namespace(slot.Namespace); namespace != nil && namespace.DeletionTimestamp == nil {
+			wanted.Insert(slot, ledger.Slot{})
+		}
+	}
+	return wanted
+}
+
+// cleaningSlots are the namespaces that have left the Tenant, and keep their
+// binding while the executor removes what it put there. A cleanup that a cordon
+// or a dependency holds up loses the binding, and gets it back when it runs.
+func (r *Reconciler) cleaningSlots(tenant string, members sets.Set[ledger.Slot]) sets.Set[ledger.Slot] {
+	state, now := r.executors.get(tenant), r.Applier.Clock.Now()
+	owed := r.claimedOutside(tenant, members)
+	for slot := range owed {
+		if len(r.Applier.Ledger.InSlot(parentOf(tenant).UID, slot)) > 0 {
+			state.cleanups.LoadOrStore(slot, now)
+		}
+	}
+	cleaning := sets.New[ledger.Slot]()
+	for key, since := range state.cleanups.Range {
+		if slot := key.(ledger.Slot); !owed.Has(slot) {
+			state.cleanups.CompareAndDelete(slot, since)
+		} else if now.Sub(since.(time.Time)) < cleanupGrace {
+			cleaning.Insert(slot)
+		}
+	}
+	return cleaning
+}
+
+// claimedOutside returns the slots, other than members, in which a TenantResource has claims that the executor made.
+func (r *Reconciler) claimedOutside(tenant string, members sets.Set[ledger.Slot]) sets.Set[ledger.Slot] {
 	username, book := r.Accounts.TenantExecutor(tenant).Username(), r.Applier.Ledger
+	executors := func(entry *ledger.Entry) bool { return entry.Claims() && entry.Identity == username }
+	claimed := sets.New[ledger.Slot]()
 	for _, parent := range book.Parents() {
 		if parent.Global || parent.Family != marks.Replications {
 			continue
 		}
 		for _, slot := range book.Slots(parent.UID) {
-			owed := !wanted.Has(slot) && slices.ContainsFunc(book.InSlot(parent.UID, slot), func(entry *ledger.Entry) bool {
-				return entry.Claims() && entry.Identity == username
-			})
-			if owed && add(slot.Namespace) {
-				r.queue.AddAfter(tenant, cleanupPoll)
+			if !members.Has(slot) && slices.ContainsFunc(book.InSlot(parent.UID, slot), executors) {
+				claimed.Insert(slot)
 			}
 		}
 	}
-	return wanted
+	return claimed
 }
 
 // place reports whether the slot's object is in place.
