@@ -5,7 +5,7 @@ const (
 	TenantLabel = "capsule.clastix.io/tenant"
 	// NameLabel on a Tenant holds its name, so that selectors can match it. The server sets it.
 	NameLabel = "kubernetes.io/metadata.name"
-	// CordonedLabel, set to "true" on a namespace, pauses replication into it.
+	// CordonedLabel pauses replication into a namespace while it is "true".
 	CordonedLabel = "projectcapsule.dev/cordoned"
 	// RequestedAtAnnotation starts a pass of a replication when it gets a new
 	// value. It is removed after the pass.

@@ -82,7 +82,7 @@ func (r *REST[T]) ShortNames() []string {
 	return r.resource.ShortNames
 }
 
-// Create implements rest.Creater.
+// Create runs AdmitSpec ahead of the admission chain.
 func (r *REST[T]) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	return r.Store.Create(ctx, obj, before(r.resource.AdmitSpec, validate), options)
 }
