@@ -85,8 +85,11 @@ func hashFields(fields *metav1.FieldsV1) string {
 		raw = fields.GetRawBytes()
 	}
 	var set map[string]json.RawMessage
-	var metadata map[string]map[string]json.RawMessage
-	if json.Unmarshal(raw, &set) != nil || json.Unmarshal(set["f:metadata"], &metadata) != nil {
+	if json.Unmarshal(raw, &set) != nil {
+		return Hash(raw)
+	}
+	metadata := map[string]map[string]json.RawMessage{}
+	if owned, ok := set["f:metadata"]; ok && json.Unmarshal(owned, &metadata) != nil {
 		return Hash(raw)
 	}
 	for section, keys := range map[string][]string{"f:labels": marks.Labels, "f:annotations": marks.Annotations} {

@@ -67,7 +67,8 @@ func (s *Subscription) Cancel() {
 	if len(shared.subscriptions[s.filter]) == 0 {
 		delete(shared.subscriptions, s.filter)
 	}
-	if len(shared.subscriptions) == 0 {
+	// A repeated Cancel must not remove a newer watch of the same scope.
+	if len(shared.subscriptions) == 0 && shared.sources.streams[shared.stream.scope] == shared {
 		shared.stream.stop()
 		delete(shared.sources.streams, shared.stream.scope)
 	}

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,14 +43,16 @@ type Sighting struct {
 func (t *Targets) Watch(ctx context.Context, resource kinds.Resource) {
 	t.mu.Lock()
 	kind := t.kinds[resource.GroupKind()]
+	var known map[types.NamespacedName]*Object
 	if kind != nil && kind.stream.scope.Resource != resource.GroupVersionResource && kind.broken() {
 		// The version that was being watched may no longer be served.
 		kind.stream.stop()
-		kind = nil
+		// What it last saw tells the new watch which objects have gone since.
+		known, kind = kind.snapshot(), nil
 	}
 	if kind == nil {
 		scope := Scope{Resource: resource.GroupVersionResource, Selector: marks.ManagedBy}
-		kind = &targetKind{kind: resource.GroupKind(), changed: t.changed, stream: newStream(t.cluster, scope)}
+		kind = &targetKind{kind: resource.GroupKind(), changed: t.changed, stream: newStream(t.cluster, scope), objects: known}
 		t.kinds[kind.kind] = kind
 		kind.stream.start(t.ctx, kind)
 	}
@@ -103,6 +106,12 @@ func (k *targetKind) broken() bool {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	return k.failed
+}
+
+func (k *targetKind) snapshot() map[types.NamespacedName]*Object {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return maps.Clone(k.objects)
 }
 
 func (k *targetKind) each(visit func(ledger.Target, *Object)) bool {
