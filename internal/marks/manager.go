@@ -38,7 +38,11 @@ func ReplicationPrefix(namespace, name string) string {
 
 // ReplicationManager names the field manager of one processed item.
 func ReplicationManager(prefix, namespace, tenant, origin string) string {
-	name := prefix + namespace + "/" + tenant + "/" + origin + "/"
+	return shorten(prefix + namespace + "/" + tenant + "/" + origin + "/")
+}
+
+// shorten fits a name to Kubernetes' limit, and keeps distinct names distinct.
+func shorten(name string) string {
 	if len(name) <= maxManagerLength {
 		return name
 	}
@@ -50,7 +54,7 @@ func ReplicationManager(prefix, namespace, tenant, origin string) string {
 func PermitManager(permit types.UID) string { return permitManagerPrefix + string(permit) }
 
 // TenantManager names the field manager of what is kept for a Tenant.
-func TenantManager(tenant string) string { return tenantManagerPrefix + tenant }
+func TenantManager(tenant string) string { return shorten(tenantManagerPrefix + tenant) }
 
 // ManagerFamily is the family whose claims use a field manager of this form, if any.
 func ManagerFamily(manager string) Family {

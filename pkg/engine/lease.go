@@ -74,6 +74,11 @@ func (l *lease) renew(ctx context.Context) error {
 
 // check fails unless the lease is certain to be held.
 func (l *lease) check() error {
+	select {
+	case <-l.session.Done():
+		return errLeaseLost
+	default:
+	}
 	if time.Now().After(*l.validUntil.Load()) {
 		return errLeaseLost
 	}

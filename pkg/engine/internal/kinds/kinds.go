@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -174,6 +175,8 @@ func (m *Mapper) list(ctx context.Context, gv schema.GroupVersion, ttl time.Dura
 		listed := listing{resources: list.APIResources, err: err, at: time.Now()}
 		m.mu.Lock()
 		defer m.mu.Unlock()
+		// Users name the group versions, so those that nobody asks for again must not pile up.
+		maps.DeleteFunc(m.versions, func(_ schema.GroupVersion, old listing) bool { return time.Since(old.at) >= foundTTL })
 		m.versions[gv] = listed
 		return listed, nil
 	})
