@@ -1,0 +1,81 @@
+package apply
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+)
+
+// managing reads "manager=hash" pairs.
+func managing(pairs string) (entries []*ledger.Entry) {
+	for pair := range strings.FieldsSeq(pairs) {
+		manager, hash, _ := strings.Cut(pair, "=")
+		entries = append(entries, &ledger.Entry{Manager: manager, Content: hash, Fields: hash, UID: "u"})
+	}
+	return entries
+}
+
+func TestClaimsFollowTheirContent(t *testing.T) {
+	for name, c := range map[string]struct {
+		held, wanted string
+		want         map[string]string
+	}{
+		"edited in place":           {"0=a", "0=b", nil},
+		"moved":                     {"0=a", "1=a", map[string]string{"0": "1"}},
+		"moved and edited":          {"0=a", "1=b", map[string]string{"0": "1"}},
+		"swapped":                   {"0=a 1=b", "0=b 1=a", map[string]string{"0": "1", "1": "0"}},
+		"a block inserted before":   {"0=a", "0=b 1=a", map[string]string{"0": "1"}},
+		"the last block removed":    {"0=a 1=b", "0=a", nil},
+		"the first block removed":   {"0=a 1=b", "0=b", map[string]string{"1": "0", "0": "1"}},
+		"twins stay where they are": {"0=a 1=a", "1=a 0=a", nil},
+	} {
+		got := map[string]string{}
+		for from, to := range successors(managing(c.held), managing(c.wanted)) {
+			got[from.Manager] = to.Manager
+		}
+		equal(t, name, got, c.want)
+	}
+}
+
+func TestRenamesAreNotRepeatedAfterACrash(t *testing.T) {
+	for name, c := range map[string]struct {
+		pending, formerly, live string
+		want                    map[string]string
+	}{
+		"move to be made":  {"1=a", "0", "0=a", map[string]string{"0": "1"}},
+		"move made":        {"1=a", "0", "1=a", nil},
+		"swap to be made":  {"1=a 0=b", "0 1", "0=a 1=b", map[string]string{"0": "1", "1": "0"}},
+		"swap made":        {"1=a 0=b", "0 1", "1=a 0=b", nil},
+		"shift to be made": {"1=a 2=b", "0 1", "0=a 1=b", map[string]string{"0": "1", "1": "2"}},
+		"shift made":       {"1=a 2=b", "0 1", "1=a 2=b", nil},
+	} {
+		pending, live := managing(c.pending), &watch.Object{UID: "u"}
+		for i, former := range strings.Fields(c.formerly) {
+			pending[i].Formerly = former
+		}
+		for _, entry := range managing(c.live) {
+			live.Managers = append(live.Managers, watch.Manager{Name: entry.Manager, Fields: entry.Fields})
+		}
+		equal(t, name, renames(pending, live), c.want)
+		live.UID = "other"
+		equal(t, name+", on another object", len(renames(pending, live)), 0)
+	}
+}
+
+func TestRenamingManagersLeavesOthersAlone(t *testing.T) {
+	type entries = []metav1.ManagedFieldsEntry
+	applier := func(name string) metav1.ManagedFieldsEntry {
+		return metav1.ManagedFieldsEntry{Manager: name, Operation: metav1.ManagedFieldsOperationApply}
+	}
+	updater := metav1.ManagedFieldsEntry{Manager: "a", Operation: metav1.ManagedFieldsOperationUpdate}
+	got, _ := renameManagers(entries{applier("a"), updater, applier("b"), applier("c")}, map[string]string{"a": "b"})
+	equal(t, "onto a leftover", got, entries{applier("b"), updater, applier("c")})
+	got, _ = renameManagers(entries{applier("a")}, map[string]string{"a": ""})
+	equal(t, "dropping the last", got, entries{{}})
+	_, changed := renameManagers(entries{applier("c")}, map[string]string{"a": "b"})
+	equal(t, "changed with nothing to rename", changed, false)
+}
