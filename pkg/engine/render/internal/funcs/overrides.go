@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"reflect"
 	"slices"
+	"strconv"
 	"text/template"
 
 	"github.com/go-sprout/sprout"
@@ -53,6 +54,9 @@ func ownFunctions(library sprout.FunctionMap) map[string]implementation {
 		"generateAgeKey":              generateAgeKey,
 		"generateAgePQKey":            generateAgePQKey,
 		"deterministicUUID":           deterministicUUID,
+	}
+	for _, name := range []string{"add", "add1", "sub", "mul", "mulf", "div", "divf", "mod"} {
+		functions[name] = withLeadingNumber(adapt(library[name]))
 	}
 	adapted := make(map[string]implementation, len(functions))
 	for name, function := range functions {
@@ -130,5 +134,28 @@ func withoutBigInt(run implementation) func(...any) (any, error) {
 		default:
 			return number.String(), nil
 		}
+	}
+}
+
+// withLeadingNumber reads a first argument such as "7" as a number. The library
+// gives its result the type of that argument, which goes wrong for text, and
+// text is all that a ConfigMap or an annotation holds.
+func withLeadingNumber(run implementation) func(...any) (any, error) {
+	return func(args ...any) (any, error) {
+		if len(args) == 0 {
+			return run()
+		}
+		text, ok := args[0].(string)
+		if !ok {
+			return run(args...)
+		}
+		args = slices.Clone(args)
+		var err error
+		if args[0], err = strconv.ParseInt(text, 10, 64); err != nil {
+			if args[0], err = strconv.ParseFloat(text, 64); err != nil {
+				return nil, errArguments
+			}
+		}
+		return run(args...)
 	}
 }
