@@ -35,7 +35,6 @@ var requiredKeys = map[corev1.SecretType][]string{
 	corev1.SecretTypeDockerConfigJson: {corev1.DockerConfigJsonKey},
 	corev1.SecretTypeDockercfg:        {corev1.DockerConfigKey},
 	corev1.SecretTypeSSHAuth:          {corev1.SSHAuthPrivateKey},
-	corev1.SecretTypeBasicAuth:        {corev1.BasicAuthPasswordKey},
 }
 
 // perNamespace reports whether the cluster keeps such an object in each namespace by itself.
@@ -182,9 +181,16 @@ func setValues(object *unstructured.Unstructured, values map[string][]byte) {
 		// The field was dropped above, so it is a map or absent.
 		_ = unstructured.SetNestedField(object.Object, text, field, key)
 	}
-	secretType, _ := object.Object["type"].(string)
-	lacksKey := slices.ContainsFunc(requiredKeys[corev1.SecretType(secretType)], func(key string) bool { return values[key] == nil })
-	if !secret || lacksKey || secretType == string(corev1.SecretTypeServiceAccountToken) {
+	if secretType, _ := object.Object["type"].(string); !secret || !fitsType(values, corev1.SecretType(secretType)) {
 		delete(object.Object, "type")
 	}
+}
+
+// fitsType reports whether a reshaped Secret can keep its source's type.
+func fitsType(values map[string][]byte, secretType corev1.SecretType) bool {
+	lacks := func(key string) bool { return values[key] == nil }
+	if secretType == corev1.SecretTypeBasicAuth {
+		return !lacks(corev1.BasicAuthUsernameKey) || !lacks(corev1.BasicAuthPasswordKey)
+	}
+	return secretType != corev1.SecretTypeServiceAccountToken && !slices.ContainsFunc(requiredKeys[secretType], lacks)
 }

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
@@ -20,6 +22,9 @@ import (
 
 // replicaOrigin is the origin of every copy, whichever block made it.
 const replicaOrigin = "replica"
+
+// followUp is how soon an iteration is rendered again once it has made part of its own context.
+const followUp = 100 * time.Millisecond
 
 // renderer loads and renders one iteration.
 type renderer struct {
@@ -34,6 +39,8 @@ type renderer struct {
 	// sources are the objects in the iteration's own namespace that it copies to others.
 	sources []ledger.Target
 	queries []load.Query
+	// loaded is the context of all blocks.
+	loaded []*load.Result
 	// recheck is when to render again even if nothing changes, or zero.
 	recheck time.Duration
 }
@@ -48,7 +55,33 @@ func (w *renderer) render(ctx context.Context, again bool) (apply.Rendering, err
 	w.rendering.Objects = slices.DeleteFunc(w.rendering.Objects, func(object apply.Object) bool {
 		return object.Origin == replicaOrigin && slices.Contains(w.sources, apply.TargetOf(object.Content))
 	})
+	if slices.ContainsFunc(w.rendering.Objects, w.awaited) {
+		w.recheckWithin(followUp)
+	}
 	return w.rendering, nil
+}
+
+// awaited reports whether an object is about to be written for the first time,
+// while only other blocks look for it. No watch will tell them, since the
+// replication's own writes do not wake it.
+func (w *renderer) awaited(object apply.Object) bool {
+	if object.Basis != nil || basisOf(object.Content, w.loaded) == nil {
+		return false
+	}
+	target := apply.TargetOf(object.Content)
+	// A cluster-scoped target is listed without the namespace that it still has here.
+	unplaced := ledger.Target{Group: target.Group, Kind: target.Kind, Name: target.Name}
+	return !w.lists(target) && !w.lists(unplaced) && !w.plan.directory.Cordoned(target.Namespace)
+}
+
+// lists reports whether the replication has an item for a target.
+func (w *renderer) lists(target ledger.Target) bool {
+	entries := w.run.reconciler.Applier.Ledger.OnTarget(target)
+	return slices.ContainsFunc(entries, func(entry *ledger.Entry) bool { return entry.Parent.UID == w.plan.object.UID })
+}
+
+func (w *renderer) recheckWithin(delay time.Duration) {
+	w.recheck = min(cmp.Or(w.recheck, delay), delay)
 }
 
 func (w *renderer) addBlock(ctx context.Context, b *block) error {
@@ -72,6 +105,7 @@ func (w *renderer) addGenerated(ctx context.Context, b *block) error {
 	if err != nil || len(b.templates) == 0 {
 		return err
 	}
+	w.loaded = append(w.loaded, loaded...)
 	base, err := w.run.reconciler.baseContext(w.plan, w.it)
 	if err != nil {
 		return w.failure(b, "generators", 0, err)
@@ -86,9 +120,14 @@ func (w *renderer) addGenerated(ctx context.Context, b *block) error {
 		if err != nil {
 			return w.failure(b, "generators", i, fmt.Errorf("error running generator: %w", err))
 		}
+		var words sets.Set[string]
+		if len(secrets) > 0 {
+			words = wordsOf(b.Generators[i].Template)
+		}
 		for n, document := range documents {
 			object := w.add(b, fmt.Sprintf("%d/generator-%d-%d", b.index, i, n), &unstructured.Unstructured{Object: document})
-			object.Secrets, object.Basis = secrets, basisOf(object.Content, loaded)
+			object.Secrets = withSpilledKeys(secrets, document, words)
+			object.Basis = basisOf(object.Content, loaded)
 		}
 	}
 	return nil
