@@ -42,7 +42,20 @@ func Clean(object *unstructured.Unstructured, family marks.Family) error {
 	if IsSecret(object) {
 		return foldStringData(object.Object)
 	}
+	if kind := object.GroupVersionKind(); kind.Group == "" && kind.Kind == "ConfigMap" {
+		dropEmpty(object.Object, "data", "binaryData")
+	}
 	return nil
+}
+
+// dropEmpty drops maps that the cluster would not store. Applying one counts
+// as a change every time, so two managers that send it conflict.
+func dropEmpty(object map[string]any, fields ...string) {
+	for _, field := range fields {
+		if values, ok := object[field].(map[string]any); object[field] == nil || ok && len(values) == 0 {
+			delete(object, field)
+		}
+	}
 }
 
 // IsSecret reports whether an object is a core Secret.

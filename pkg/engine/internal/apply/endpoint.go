@@ -224,9 +224,21 @@ func moved(err error) bool {
 	if apierrors.IsConflict(err) {
 		return !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 	}
+	return slices.Contains(invalidFields(err), "metadata.uid")
+}
+
+// invalidFields lists the fields that failed validation. An admission policy's
+// denial is "invalid" too, but names none.
+func invalidFields(err error) []string {
 	var status apierrors.APIStatus
 	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
-		return false
+		return nil
 	}
-	return slices.ContainsFunc(status.Status().Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field == "metadata.uid" })
+	var fields []string
+	for _, cause := range status.Status().Details.Causes {
+		if cause.Field != "" {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fields
 }

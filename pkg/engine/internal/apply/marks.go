@@ -48,6 +48,10 @@ func marksFor(target ledger.Target, claims []*ledger.Entry, live *watch.Object, 
 		// To a replication this label is content.
 		set[marks.MarkAppManagedBy] = live.Marks[marks.MarkAppManagedBy]
 	}
+	if creator := ownMarks(target, live).Creator(); creator != "" && !recorded[creator] && set.Creator() == "" {
+		// Only the family that made an object takes its name off it.
+		set[marks.MarkCreatedBy], set[marks.MarkLegacyCreatedBy] = live.Marks[marks.MarkCreatedBy], live.Marks[marks.MarkLegacyCreatedBy]
+	}
 	for _, manager := range live.Managers {
 		if family := marks.ManagerFamily(manager.Name); !recorded[family] {
 			keepFamily(&set, live.Marks, family)

@@ -53,15 +53,17 @@ func (a *Applier) eachTarget(ctx context.Context, parent Parent, entries []*ledg
 	for _, entry := range entries {
 		byTarget[entry.Target] = append(byTarget[entry.Target], entry)
 	}
-	// What others need goes last: it may be what gives the identity its rights.
-	targets := slices.SortedFunc(maps.Keys(byTarget), func(x, y ledger.Target) int {
-		return cmp.Or(cmp.Compare(pruneRank(x), pruneRank(y)), cmp.Compare(x.Name, y.Name))
-	})
-	results := make(chan map[*ledger.Entry]error, len(targets))
-	inLanes(a.Concurrency, targets, func(t ledger.Target) string { return t.Namespace }, func(target ledger.Target) {
-		c := &cleanup{applier: a, parent: parent}
-		results <- c.run(ctx, target, byTarget[target], step)
-	})
+	byRank := map[int][]ledger.Target{}
+	for _, target := range slices.SortedFunc(maps.Keys(byTarget), func(x, y ledger.Target) int { return cmp.Compare(x.Name, y.Name) }) {
+		byRank[pruneRank(target)] = append(byRank[pruneRank(target)], target)
+	}
+	results := make(chan map[*ledger.Entry]error, len(byTarget))
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		inLanes(a.Concurrency, byRank[rank], func(t ledger.Target) string { return t.Namespace }, func(target ledger.Target) {
+			c := &cleanup{applier: a, parent: parent}
+			results <- c.run(ctx, target, byTarget[target], step)
+		})
+	}
 	close(results)
 	failures := map[*ledger.Entry]error{}
 	for result := range results {
@@ -70,11 +72,15 @@ func (a *Applier) eachTarget(ctx context.Context, parent Parent, entries []*ledg
 	return failures
 }
 
+// pruneRank puts last what others need: it may be what gives the identity its rights.
 func pruneRank(target ledger.Target) int {
-	if isBinding(target) {
+	switch {
+	case !isBinding(target):
+		return 3 * (2 - rank(target.GroupKind()))
+	case target.Namespace != "":
 		return 1
 	}
-	return 2 * (2 - rank(target.GroupKind()))
+	return 2
 }
 
 func (c *cleanup) run(ctx context.Context, target ledger.Target, entries []*ledger.Entry, step cleanupStep) map[*ledger.Entry]error {

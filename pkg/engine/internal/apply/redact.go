@@ -25,6 +25,8 @@ var (
 	echo = regexp.MustCompile(`(Invalid|Unsupported|Duplicate) value: |Not found: `)
 	// typedEcho matches a value in the errors of server-side apply's type check.
 	typedEcho = regexp.MustCompile(`(?m)(, got |entries for key ).*$`)
+	// parserEcho matches the character at which a value that should be JSON is not.
+	parserEcho = regexp.MustCompile(`(invalid character )'(\\.[^']*|[^'])'`)
 )
 
 // redact hides in an API error every value that it echoes from a field, and
@@ -34,6 +36,7 @@ func redact(message string, secrets []*unstructured.Unstructured) string {
 		return message
 	}
 	message = typedEcho.ReplaceAllString(hideEchoes(message), "${1}"+redacted)
+	message = parserEcho.ReplaceAllString(message, "${1}"+redacted)
 	for _, value := range secretValues(secrets) {
 		message = strings.ReplaceAll(message, value, redacted)
 	}
@@ -61,7 +64,12 @@ func afterValue(text string) string {
 	if decoder.Decode(&json.RawMessage{}) != nil {
 		return ""
 	}
-	return text[decoder.InputOffset():]
+	rest := text[decoder.InputOffset():]
+	if strings.IndexAny(rest, ":,]") != 0 {
+		// A value in Go's syntax, such as []string{...}, only starts like JSON.
+		return ""
+	}
+	return rest
 }
 
 // secretValues lists each value encoded, decoded and escaped, longest first.

@@ -178,6 +178,7 @@ func (w *write) facts(seen observation) facts {
 		// Our manager and marks are there and the ledger does not know: the store was lost, or Capsule wrote them.
 		f.own = rebuilt(f.wanted, seen.live)
 	}
+	last := w.entry
 	switch {
 	case f.own != nil:
 		w.entry = *f.own
@@ -185,6 +186,8 @@ func (w *write) facts(seen observation) facts {
 	case seen.live != nil || w.entry.State == ledger.Intended:
 		w.entry = w.listed()
 	}
+	// The last outcome stands until there is a new one, or a retry would make the parent ready for a moment.
+	w.entry.Failure, w.entry.Skipped = last.Failure, last.Skipped
 	id := w.wanted.ID()
 	others := slices.DeleteFunc(w.applier.Ledger.OnTarget(id.Target), func(e *ledger.Entry) bool { return e.ID() == id })
 	f.others = claimsOn(others, seen.live)
@@ -264,9 +267,9 @@ func (w *write) apply(ctx context.Context, seen observation, f facts, v verdict)
 // intend makes it durable that a write may have landed, before it can.
 func (w *write) intend(ctx context.Context, f facts, v verdict) error {
 	if f.own == nil {
-		failure := w.entry.Failure
-		w.entry = v.claim
-		w.entry.State, w.entry.UID, w.entry.Failure = ledger.Intended, "", failure
+		intent := v.claim
+		intent.State, intent.UID, intent.Failure, intent.Skipped = ledger.Intended, "", w.entry.Failure, w.entry.Skipped
+		w.entry = intent
 	}
 	w.entry.Content = ""
 	w.applier.Ledger.Put(w.entry)
@@ -310,11 +313,27 @@ func (w *write) explain(ctx context.Context, err error, seen observation, f fact
 	}
 	// An update that is invalid while the same content could be created has changed an immutable field.
 	recreatable := v.claim.Policy.Recreate && f.own != nil && f.own.Created && len(f.others) == 0
-	if !recreatable || !apierrors.IsInvalid(err) || !w.endpoint.couldCreate(ctx, withMetadata(w.object.Content.Object, v.marks, nil)) {
+	if !recreatable || len(invalidFields(err)) == 0 || !w.endpoint.couldCreate(ctx, withMetadata(w.object.Content.Object, v.marks, nil)) {
 		return err
 	}
-	if _, err := w.endpoint.delete(ctx, f.own.UID); err != nil {
+	return w.recreate(ctx)
+}
+
+// recreate does not render or evaluate again, since the content and the
+// condition may rest on the very object that it deletes.
+func (w *write) recreate(ctx context.Context) error {
+	gone, err := w.endpoint.delete(ctx, w.entry.UID)
+	if err != nil {
 		return fmt.Errorf("delete in order to recreate: %w", err)
 	}
-	return errMoved
+	if !gone {
+		return errBeingDeleted
+	}
+	var absent observation
+	f := w.facts(absent)
+	v, err := decide(f)
+	if err != nil {
+		return err
+	}
+	return w.apply(ctx, absent, f, v)
 }
