@@ -153,9 +153,9 @@ func (c amendment) patch(object metav1.Object) map[string]any {
 	if c.marks != nil {
 		changes := map[string]map[string]any{}
 		for i, value := range c.marks(live) {
-			switch {
-			case value == live.Marks[i]:
-			case value == "":
+			switch value {
+			case live.Marks[i]:
+			case "":
 				setMark(changes, marks.Mark(i), nil)
 			default:
 				setMark(changes, marks.Mark(i), value)

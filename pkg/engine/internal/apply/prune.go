@@ -31,10 +31,23 @@ func (a *Applier) Prune(ctx context.Context, parent Parent, entries []*ledger.En
 	return a.eachTarget(ctx, parent, entries, (*cleanup).end)
 }
 
-// Abandon ends entries as the server itself, by taking the parent's marks and
-// managers off their targets. It is for a parent whose identity is gone for good.
-func (a *Applier) Abandon(ctx context.Context, parent ledger.Parent, entries []*ledger.Entry) map[*ledger.Entry]error {
-	return a.eachTarget(ctx, Parent{Parent: parent, Identity: identity.Server}, entries, (*cleanup).abandon)
+// AbandonRefused ends, as the server itself, the entries whose cleanup was
+// forbidden, by taking the parent's marks and managers off their targets. It
+// is for a parent whose identity is gone for good, and returns what it left behind.
+func (a *Applier) AbandonRefused(ctx context.Context, parent ledger.Parent, failures map[*ledger.Entry]error) (leftovers []string) {
+	var refused []*ledger.Entry
+	for entry, err := range failures {
+		if apierrors.IsForbidden(err) {
+			refused = append(refused, entry)
+		}
+	}
+	a.eachTarget(ctx, Parent{Parent: parent, Identity: identity.Server}, refused, (*cleanup).abandon)
+	for _, entry := range refused {
+		if a.Ledger.Get(entry.ID()) == nil {
+			leftovers = append(leftovers, entry.Target.String())
+		}
+	}
+	return leftovers
 }
 
 // cleanup ends some of one parent's entries on one target.

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -87,6 +89,42 @@ func secretValues(secrets []*unstructured.Unstructured) []string {
 	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < minSecretLength })
 	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	return values
+}
+
+// WithSpilledKeys adds to secrets one whose values are the document's keys that
+// are not words of its template. Part of a value that is printed without
+// quotes can turn into a key, and the cluster's errors name keys.
+func WithSpilledKeys(secrets []*unstructured.Unstructured, document map[string]any, words sets.Set[string]) []*unstructured.Unstructured {
+	if len(secrets) == 0 {
+		return nil
+	}
+	spilled := map[string]any{}
+	for _, key := range keysWithin(document, nil) {
+		if !words.Has(key) {
+			spilled[key] = base64.StdEncoding.EncodeToString([]byte(key))
+		}
+	}
+	return append(slices.Clip(secrets), &unstructured.Unstructured{Object: map[string]any{"data": spilled}})
+}
+
+// WordsOf returns the words that a template spells out.
+func WordsOf(template string) sets.Set[string] {
+	return sets.New(strings.FieldsFunc(template, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`:,"'{}[]`, r) })...)
+}
+
+// keysWithin appends the map keys at every depth of a value.
+func keysWithin(value any, keys []string) []string {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, child := range value {
+			keys = keysWithin(child, append(keys, key))
+		}
+	case []any:
+		for _, child := range value {
+			keys = keysWithin(child, keys)
+		}
+	}
+	return keys
 }
 
 // Truncate cuts a message to at most limit bytes, on a character boundary.

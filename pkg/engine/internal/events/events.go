@@ -5,7 +5,9 @@ package events
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,6 +38,16 @@ type Event struct {
 	Action string
 	Note   string
 	Labels map[string]string
+}
+
+// Abandoned names the objects that a parent had to leave behind when its
+// namespace was deleted. That takes no new event, so it goes into another.
+func Abandoned(parent corev1.ObjectReference, namespace string, leftovers []string) Event {
+	return Event{
+		Regarding: parent, Namespace: namespace, Type: corev1.EventTypeWarning, Reason: "CleanupAbandoned", Action: "Prune",
+		Note: fmt.Sprintf("%s %s/%s was deleted with its namespace, and its account could not remove %d objects. They stay, unprotected: %s",
+			parent.Kind, parent.Namespace, parent.Name, len(leftovers), strings.Join(slices.Sorted(slices.Values(leftovers)), ", ")),
+	}
 }
 
 // Recorder creates events as the server.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -312,17 +311,9 @@ func (r *Reconciler) reportLeftovers(run *run, object *replication) {
 	leftovers := sets.List(run.leftovers)
 	run.leftovers.Clear()
 	run.mu.Unlock()
-	if len(leftovers) == 0 {
-		return
+	if len(leftovers) > 0 {
+		r.Events.Emit(events.Abandoned(object.reference(), r.Accounts.ServerNamespace, leftovers))
 	}
-	r.Events.Emit(events.Event{
-		Regarding: object.reference(),
-		// The replication's own namespace is terminating, and takes no new event.
-		Namespace: r.Accounts.ServerNamespace,
-		Type:      corev1.EventTypeWarning, Reason: "CleanupAbandoned", Action: "Prune",
-		Note: fmt.Sprintf("%s was deleted with its namespace, and its account could not remove %d objects. They stay, unprotected: %s",
-			run.parent, len(leftovers), strings.Join(leftovers, ", ")),
-	})
 }
 
 // setFinalizers makes ours the only finalizers of the engine on the object.

@@ -122,11 +122,11 @@ func (w *renderer) addGenerated(ctx context.Context, b *block) error {
 		}
 		var words sets.Set[string]
 		if len(secrets) > 0 {
-			words = wordsOf(b.Generators[i].Template)
+			words = apply.WordsOf(b.Generators[i].Template)
 		}
 		for n, document := range documents {
 			object := w.add(b, fmt.Sprintf("%d/generator-%d-%d", b.index, i, n), &unstructured.Unstructured{Object: document})
-			object.Secrets = withSpilledKeys(secrets, document, words)
+			object.Secrets = apply.WithSpilledKeys(secrets, document, words)
 			object.Basis = basisOf(object.Content, loaded)
 		}
 	}

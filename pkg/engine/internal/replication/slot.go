@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
 )
@@ -112,16 +110,8 @@ func (r *run) abandonIfHopeless(ctx context.Context, p *plan, failures map[*ledg
 	if !p.deleting() || home == nil || home.DeletionTimestamp == nil {
 		return
 	}
-	var refused []*ledger.Entry
-	for entry, err := range failures {
-		if apierrors.IsForbidden(err) {
-			refused = append(refused, entry)
-		}
-	}
-	r.reconciler.Applier.Abandon(ctx, r.parent, refused)
+	leftovers := r.reconciler.Applier.AbandonRefused(ctx, r.parent, failures)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, entry := range refused {
-		r.leftovers.Insert(entry.Target.String())
-	}
+	r.leftovers.Insert(leftovers...)
 }

@@ -3,16 +3,11 @@ package replication
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
@@ -167,39 +162,4 @@ func secretsAmong(objects []*unstructured.Unstructured) []*unstructured.Unstruct
 		return nil
 	}
 	return objects
-}
-
-// withSpilledKeys adds to secrets one whose values are the document's keys that
-// are not words of its template. Part of a value that is printed without
-// quotes can turn into a key, and the cluster's errors name keys.
-func withSpilledKeys(secrets []*unstructured.Unstructured, document map[string]any, words sets.Set[string]) []*unstructured.Unstructured {
-	if len(secrets) == 0 {
-		return nil
-	}
-	spilled := map[string]any{}
-	for _, key := range keysWithin(document, nil) {
-		if !words.Has(key) {
-			spilled[key] = base64.StdEncoding.EncodeToString([]byte(key))
-		}
-	}
-	return append(slices.Clip(secrets), &unstructured.Unstructured{Object: map[string]any{"data": spilled}})
-}
-
-func wordsOf(template string) sets.Set[string] {
-	return sets.New(strings.FieldsFunc(template, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`:,"'{}[]`, r) })...)
-}
-
-// keysWithin appends the map keys at every depth of a value.
-func keysWithin(value any, keys []string) []string {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, child := range value {
-			keys = keysWithin(child, append(keys, key))
-		}
-	case []any:
-		for _, child := range value {
-			keys = keysWithin(child, keys)
-		}
-	}
-	return keys
 }
