@@ -26,7 +26,7 @@ func granted(turn <-chan struct{}) bool {
 
 func TestGateServesSharesInRotation(t *testing.T) {
 	g := newGate(2)
-	if !granted(g.queue("a")) || !granted(g.queue("a")) {
+	if first, second := g.queue("a"), g.queue("a"); !granted(first) || !granted(second) {
 		t.Fatal("a free place was not granted")
 	}
 	waiting := map[string]<-chan struct{}{}

@@ -67,8 +67,10 @@ type Mapper struct {
 
 type listing struct {
 	resources []metav1.APIResource
-	err       error
-	at        time.Time
+	// unknown is set if the whole group version answered 404.
+	unknown bool
+	err     error
+	at      time.Time
 }
 
 // NewMapper reads discovery through client.
@@ -108,6 +110,9 @@ func (m *Mapper) ResolveAnyVersion(ctx context.Context, kind schema.GroupVersion
 		}
 		if resource, err := m.Resolve(ctx, gv.WithKind(kind.Kind)); !IsNotServed(err) {
 			return resource, err
+		}
+		if m.list(ctx, gv, foundTTL).unknown {
+			return Resource{}, fmt.Errorf("discover %s: the cluster lists it, but does not answer for it", gv)
 		}
 	}
 	return Resource{}, notServed
@@ -169,10 +174,10 @@ func (m *Mapper) list(ctx context.Context, gv schema.GroupVersion, ttl time.Dura
 	fresh, _, _ := m.flights.Do(gv.String(), func() (any, error) {
 		var list metav1.APIResourceList
 		err := m.get(context.WithoutCancel(ctx), prefix(gv), &list)
-		if apierrors.IsNotFound(err) {
-			err = nil
+		listed := listing{resources: list.APIResources, unknown: apierrors.IsNotFound(err), at: time.Now()}
+		if !listed.unknown {
+			listed.err = err
 		}
-		listed := listing{resources: list.APIResources, err: err, at: time.Now()}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		// Users name the group versions, so those that nobody asks for again must not pile up.

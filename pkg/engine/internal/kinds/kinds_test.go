@@ -70,6 +70,7 @@ func TestFailedDiscoveryIsNotAnUnservedKind(t *testing.T) {
 		"garbled":                   {map[string]string{"/apis": groups, v1Path: "<html>"}, "failed", "failed"},
 		"other version unavailable": {map[string]string{"/apis": groups, v2Path: "503"}, "not served", "failed"},
 		"no list of groups":         {nil, "not served", "failed"},
+		"listed, but not answering": {map[string]string{"/apis": groups}, "not served", "failed"},
 	} {
 		m, _ := serve(t, c.pages)
 		got := []string{outcome(m.Resolve(t.Context(), widget)), outcome(m.ResolveAnyVersion(t.Context(), widget))}
