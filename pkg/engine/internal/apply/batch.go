@@ -85,7 +85,7 @@ func (a *Applier) Sync(ctx context.Context, batch Batch) error {
 		}
 		a.handOver(ctx, batch, all)
 		pending := slices.DeleteFunc(slices.Clone(all), func(w *write) bool { return done[w.wanted.ID()] })
-		again = a.runAll(ctx, pending, done)
+		again = a.runAll(ctx, batch, pending, done)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -165,10 +165,10 @@ func rank(kind schema.GroupKind) int {
 }
 
 // runAll notes the writes that are over in done, and reports whether any must be rendered again.
-func (a *Applier) runAll(ctx context.Context, writes []*write, done map[ledger.ID]bool) (again bool) {
+func (a *Applier) runAll(ctx context.Context, batch Batch, writes []*write, done map[ledger.ID]bool) (again bool) {
 	var mu sync.Mutex
 	inLanes(a.Concurrency, writes, func(w *write) string { return w.wanted.Target.Namespace }, func(w *write) {
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || batch.frozen(w.wanted.Target) {
 			return
 		}
 		stale := errors.Is(w.run(ctx), errMoved) && w.guarded()

@@ -74,7 +74,9 @@ func (e endpoint) patch(ctx context.Context, kind types.PatchType, patch map[str
 		return nil, err
 	}
 	object, err := e.metadata().Patch(ctx, e.target.Name, kind, body, options)
-	e.record(ctx, "patch", err)
+	if len(options.DryRun) == 0 {
+		e.record(ctx, "patch", err)
+	}
 	if err != nil {
 		return nil, err
 	}

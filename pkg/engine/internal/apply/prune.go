@@ -88,7 +88,7 @@ func (a *Applier) eachTarget(ctx context.Context, parent Parent, entries []*ledg
 // pruneRank puts last what others need: it may be what gives the identity its rights.
 func pruneRank(target ledger.Target) int {
 	switch {
-	case !isBinding(target):
+	case !IsBinding(target):
 		return 3 * (2 - rank(target.GroupKind()))
 	case target.Namespace != "":
 		return 1
@@ -217,7 +217,7 @@ func (c *cleanup) remove(ctx context.Context, claim *ledger.Entry) error {
 	}
 	// The watch says when it has gone.
 	c.applier.targets.Watch(ctx, c.endpoint.resource)
-	if isBinding(claim.Target) {
+	if IsBinding(claim.Target) {
 		// A binding grants access for as long as a finalizer holds it.
 		patch := map[string]any{"metadata": map[string]any{"uid": claim.UID}, "subjects": nil}
 		if _, err := c.endpoint.patch(ctx, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: marks.Manager}); err != nil {
@@ -227,7 +227,8 @@ func (c *cleanup) remove(ctx context.Context, claim *ledger.Entry) error {
 	return ErrLingering
 }
 
-func isBinding(target ledger.Target) bool {
+// IsBinding reports whether a target grants a role.
+func IsBinding(target ledger.Target) bool {
 	return target.Group == rbacv1.GroupName && (target.Kind == "RoleBinding" || target.Kind == "ClusterRoleBinding")
 }
 

@@ -60,10 +60,7 @@ func (w *write) run(ctx context.Context) error {
 		a.targets.Watch(ctx, w.endpoint.resource)
 	}
 	defer a.locks.lock(w.wanted.Target)()
-	w.entry = w.listed()
-	if stored := a.Ledger.Get(w.wanted.ID()); stored != nil {
-		w.entry = *stored
-	}
+	w.recall()
 	err := w.problem
 	if err == nil {
 		err = w.converge(ctx)
@@ -79,6 +76,14 @@ func (w *write) run(ctx context.Context) error {
 	}
 	a.Ledger.Put(w.entry)
 	return err
+}
+
+// recall starts from what the ledger holds.
+func (w *write) recall() {
+	w.entry = w.listed()
+	if stored := w.applier.Ledger.Get(w.wanted.ID()); stored != nil {
+		w.entry = *stored
+	}
 }
 
 func (w *write) listed() ledger.Entry {

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
@@ -32,6 +33,10 @@ type Event struct {
 	Regarding corev1.ObjectReference
 	// Namespace holds the event. It defaults to that of the object.
 	Namespace string
+	// Fallback, if set, holds the event when Namespace is terminating or gone.
+	Fallback string
+	// Name, if set, makes recording the event a second time do nothing.
+	Name string
 	// Type is corev1.EventTypeNormal or corev1.EventTypeWarning.
 	Type   string
 	Reason string
@@ -94,8 +99,8 @@ func (r *Recorder) Record(ctx context.Context, event Event) error {
 		prefix = strings.ToLower(event.Regarding.Kind)
 	}
 	namespace := cmp.Or(event.Namespace, event.Regarding.Namespace, metav1.NamespaceDefault)
-	_, err := r.client.Events(namespace).Create(ctx, &eventsv1.Event{
-		ObjectMeta:          metav1.ObjectMeta{GenerateName: strings.TrimRight(prefix[:min(len(prefix), 50)], ".-") + "-", Labels: event.Labels},
+	object := &eventsv1.Event{
+		ObjectMeta:          metav1.ObjectMeta{Name: event.Name, Labels: event.Labels},
 		EventTime:           metav1.NewMicroTime(r.clock.Now()),
 		ReportingController: controller,
 		ReportingInstance:   r.instance,
@@ -104,6 +109,16 @@ func (r *Recorder) Record(ctx context.Context, event Event) error {
 		Reason:              event.Reason,
 		Action:              event.Action,
 		Note:                apply.Truncate(event.Note, maxNoteLength),
-	}, metav1.CreateOptions{})
+	}
+	if event.Name == "" {
+		object.GenerateName = strings.TrimRight(prefix[:min(len(prefix), 50)], ".-") + "-"
+	}
+	_, err := r.client.Events(namespace).Create(ctx, object, metav1.CreateOptions{})
+	if event.Fallback != "" && (apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)) {
+		_, err = r.client.Events(event.Fallback).Create(ctx, object, metav1.CreateOptions{})
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
 	return err
 }

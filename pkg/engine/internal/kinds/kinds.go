@@ -121,7 +121,13 @@ func (m *Mapper) ResolveAnyVersion(ctx context.Context, kind schema.GroupVersion
 // Listable returns every kind that can be listed, once, in its preferred
 // version. If some groups could not be read, it returns the rest with an error.
 func (m *Mapper) Listable(ctx context.Context) ([]Resource, error) {
+	return m.ListableIn(ctx, func(schema.GroupVersion) bool { return true })
+}
+
+// ListableIn is Listable for some group versions only.
+func (m *Mapper) ListableIn(ctx context.Context, matches func(schema.GroupVersion) bool) ([]Resource, error) {
 	versions, err := m.groupVersions(ctx)
+	versions = slices.DeleteFunc(versions, func(gv schema.GroupVersion) bool { return !matches(gv) })
 	errs := []error{err}
 	var resources []Resource
 	seen := map[schema.GroupKind]bool{}

@@ -3,6 +3,7 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -18,6 +19,9 @@ const (
 	MinBackoff = 100 * time.Millisecond
 	MaxBackoff = 30 * time.Second
 )
+
+// ErrRetry has a sync tried again with backoff, for a cause that has been reported elsewhere.
+var ErrRetry = errors.New("not finished yet")
 
 // Backoff is the delay after so many failures in a row.
 func Backoff(failures int) time.Duration {
@@ -58,7 +62,7 @@ func (q *Queue[K]) finish(ctx context.Context, key K, err error) {
 		q.Forget(key)
 		return
 	}
-	if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+	if ctx.Err() == nil && !errors.Is(err, ErrRetry) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 		klog.FromContext(ctx).Error(err, "Sync failed", "queue", q.name, "key", key)
 	}
 	q.AddRateLimited(key)
