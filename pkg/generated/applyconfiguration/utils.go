@@ -3,10 +3,12 @@
 package applyconfiguration
 
 import (
-	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	managed "github.com/tenure-k8s/tenure/pkg/apis/managed"
+	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/addons/v1beta2"
 	apismanaged "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/apis/managed"
-	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/capsule/v1beta2"
+	applyconfigurationcapsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/capsule/v1beta2"
 	internal "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/internal"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,7 +19,55 @@ import (
 // apply configuration type exists for the given GroupVersionKind.
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
-	// Group=apis, Version=managed
+	// Group=addons.projectcapsule.dev, Version=v1beta2
+	case v1beta2.SchemeGroupVersion.WithKind("ActivePeriod"):
+		return &addonsv1beta2.ActivePeriodApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Actor"):
+		return &addonsv1beta2.ActorApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Approvals"):
+		return &addonsv1beta2.ApprovalsApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Approver"):
+		return &addonsv1beta2.ApproverApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Entity"):
+		return &addonsv1beta2.EntityApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Failure"):
+		return &addonsv1beta2.FailureApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("GlobalResourcePermitTemplate"):
+		return &addonsv1beta2.GlobalResourcePermitTemplateApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("GlobalResourcePermitTemplateSpec"):
+		return &addonsv1beta2.GlobalResourcePermitTemplateSpecApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("RenderedGroup"):
+		return &addonsv1beta2.RenderedGroupApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("ResourceGroup"):
+		return &addonsv1beta2.ResourceGroupApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("ResourcePermit"):
+		return &addonsv1beta2.ResourcePermitApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("ResourcePermitSpec"):
+		return &addonsv1beta2.ResourcePermitSpecApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("ResourcePermitStatus"):
+		return &addonsv1beta2.ResourcePermitStatusApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("ResourcePermitTemplate"):
+		return &addonsv1beta2.ResourcePermitTemplateApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("ResourcePermitTemplateSpec"):
+		return &addonsv1beta2.ResourcePermitTemplateSpecApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Review"):
+		return &addonsv1beta2.ReviewApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Snapshot"):
+		return &addonsv1beta2.SnapshotApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("TemplateReference"):
+		return &addonsv1beta2.TemplateReferenceApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("TemplateSpec"):
+		return &addonsv1beta2.TemplateSpecApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("TemplateStatus"):
+		return &addonsv1beta2.TemplateStatusApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("TemplateVersion"):
+		return &addonsv1beta2.TemplateVersionApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Transition"):
+		return &addonsv1beta2.TransitionApplyConfiguration{}
+	case v1beta2.SchemeGroupVersion.WithKind("Vote"):
+		return &addonsv1beta2.VoteApplyConfiguration{}
+
+		// Group=apis, Version=managed
 	case managed.SchemeGroupVersion.WithKind("Context"):
 		return &apismanaged.ContextApplyConfiguration{}
 	case managed.SchemeGroupVersion.WithKind("ContextReference"):
@@ -36,42 +86,42 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &apismanaged.ServiceAccountReferenceApplyConfiguration{}
 
 		// Group=capsule.clastix.io, Version=v1beta2
-	case v1beta2.SchemeGroupVersion.WithKind("AdditionalMetadata"):
-		return &capsulev1beta2.AdditionalMetadataApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("AdditionalRoleBinding"):
-		return &capsulev1beta2.AdditionalRoleBindingApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("Generator"):
-		return &capsulev1beta2.GeneratorApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("GlobalTenantResource"):
-		return &capsulev1beta2.GlobalTenantResourceApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("GlobalTenantResourceSpec"):
-		return &capsulev1beta2.GlobalTenantResourceSpecApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("NamespacedItem"):
-		return &capsulev1beta2.NamespacedItemApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("Owner"):
-		return &capsulev1beta2.OwnerApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("ReplicationSettings"):
-		return &capsulev1beta2.ReplicationSettingsApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("ReplicationSpec"):
-		return &capsulev1beta2.ReplicationSpecApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("ReplicationStatus"):
-		return &capsulev1beta2.ReplicationStatusApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("Reshape"):
-		return &capsulev1beta2.ReshapeApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("ResourceBlock"):
-		return &capsulev1beta2.ResourceBlockApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("RoleSubject"):
-		return &capsulev1beta2.RoleSubjectApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("Tenant"):
-		return &capsulev1beta2.TenantApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("TenantResource"):
-		return &capsulev1beta2.TenantResourceApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("TenantResourceSpec"):
-		return &capsulev1beta2.TenantResourceSpecApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("TenantSpec"):
-		return &capsulev1beta2.TenantSpecApplyConfiguration{}
-	case v1beta2.SchemeGroupVersion.WithKind("TenantStatus"):
-		return &capsulev1beta2.TenantStatusApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("AdditionalMetadata"):
+		return &applyconfigurationcapsulev1beta2.AdditionalMetadataApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("AdditionalRoleBinding"):
+		return &applyconfigurationcapsulev1beta2.AdditionalRoleBindingApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Generator"):
+		return &applyconfigurationcapsulev1beta2.GeneratorApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("GlobalTenantResource"):
+		return &applyconfigurationcapsulev1beta2.GlobalTenantResourceApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("GlobalTenantResourceSpec"):
+		return &applyconfigurationcapsulev1beta2.GlobalTenantResourceSpecApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("NamespacedItem"):
+		return &applyconfigurationcapsulev1beta2.NamespacedItemApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Owner"):
+		return &applyconfigurationcapsulev1beta2.OwnerApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ReplicationSettings"):
+		return &applyconfigurationcapsulev1beta2.ReplicationSettingsApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ReplicationSpec"):
+		return &applyconfigurationcapsulev1beta2.ReplicationSpecApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ReplicationStatus"):
+		return &applyconfigurationcapsulev1beta2.ReplicationStatusApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Reshape"):
+		return &applyconfigurationcapsulev1beta2.ReshapeApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ResourceBlock"):
+		return &applyconfigurationcapsulev1beta2.ResourceBlockApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("RoleSubject"):
+		return &applyconfigurationcapsulev1beta2.RoleSubjectApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Tenant"):
+		return &applyconfigurationcapsulev1beta2.TenantApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantResource"):
+		return &applyconfigurationcapsulev1beta2.TenantResourceApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantResourceSpec"):
+		return &applyconfigurationcapsulev1beta2.TenantResourceSpecApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantSpec"):
+		return &applyconfigurationcapsulev1beta2.TenantSpecApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantStatus"):
+		return &applyconfigurationcapsulev1beta2.TenantStatusApplyConfiguration{}
 
 	}
 	return nil

@@ -6,7 +6,8 @@
 package openapi
 
 import (
-	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	managed "github.com/tenure-k8s/tenure/pkg/apis/managed"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
@@ -17,91 +18,1580 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
-		v1beta2.AdditionalMetadata{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_AdditionalMetadata(ref),
-		v1beta2.AdditionalRoleBinding{}.OpenAPIModelName():    schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref),
-		v1beta2.Generator{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_Generator(ref),
-		v1beta2.GlobalTenantResource{}.OpenAPIModelName():     schema_pkg_apis_capsule_v1beta2_GlobalTenantResource(ref),
-		v1beta2.GlobalTenantResourceList{}.OpenAPIModelName(): schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceList(ref),
-		v1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName(): schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref),
-		v1beta2.NamespacedItem{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref),
-		v1beta2.Owner{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Owner(ref),
-		v1beta2.ReplicationSettings{}.OpenAPIModelName():      schema_pkg_apis_capsule_v1beta2_ReplicationSettings(ref),
-		v1beta2.ReplicationSpec{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref),
-		v1beta2.ReplicationStatus{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref),
-		v1beta2.Reshape{}.OpenAPIModelName():                  schema_pkg_apis_capsule_v1beta2_Reshape(ref),
-		v1beta2.ResourceBlock{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref),
-		v1beta2.RoleSubject{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_RoleSubject(ref),
-		v1beta2.Tenant{}.OpenAPIModelName():                   schema_pkg_apis_capsule_v1beta2_Tenant(ref),
-		v1beta2.TenantList{}.OpenAPIModelName():               schema_pkg_apis_capsule_v1beta2_TenantList(ref),
-		v1beta2.TenantResource{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_TenantResource(ref),
-		v1beta2.TenantResourceList{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_TenantResourceList(ref),
-		v1beta2.TenantResourceSpec{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref),
-		v1beta2.TenantSpec{}.OpenAPIModelName():               schema_pkg_apis_capsule_v1beta2_TenantSpec(ref),
-		v1beta2.TenantStatus{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_TenantStatus(ref),
-		managed.Context{}.OpenAPIModelName():                  schema_tenure_pkg_apis_managed_Context(ref),
-		managed.ContextReference{}.OpenAPIModelName():         schema_tenure_pkg_apis_managed_ContextReference(ref),
-		managed.ItemStatus{}.OpenAPIModelName():               schema_tenure_pkg_apis_managed_ItemStatus(ref),
-		managed.LocalReference{}.OpenAPIModelName():           schema_tenure_pkg_apis_managed_LocalReference(ref),
-		managed.Policy{}.OpenAPIModelName():                   schema_tenure_pkg_apis_managed_Policy(ref),
-		managed.ProcessedItem{}.OpenAPIModelName():            schema_tenure_pkg_apis_managed_ProcessedItem(ref),
-		managed.ProcessedItemList{}.OpenAPIModelName():        schema_tenure_pkg_apis_managed_ProcessedItemList(ref),
-		managed.ProcessedItemOptions{}.OpenAPIModelName():     schema_tenure_pkg_apis_managed_ProcessedItemOptions(ref),
-		managed.Reference{}.OpenAPIModelName():                schema_tenure_pkg_apis_managed_Reference(ref),
-		managed.ServiceAccountReference{}.OpenAPIModelName():  schema_tenure_pkg_apis_managed_ServiceAccountReference(ref),
-		v1.APIGroup{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_APIGroup(ref),
-		v1.APIGroupList{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_APIGroupList(ref),
-		v1.APIResource{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_APIResource(ref),
-		v1.APIResourceList{}.OpenAPIModelName():               schema_pkg_apis_meta_v1_APIResourceList(ref),
-		v1.APIVersions{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_APIVersions(ref),
-		v1.ApplyOptions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_ApplyOptions(ref),
-		v1.Condition{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_Condition(ref),
-		v1.CreateOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_CreateOptions(ref),
-		v1.DeleteOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_DeleteOptions(ref),
-		v1.Duration{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_Duration(ref),
-		v1.FieldSelectorRequirement{}.OpenAPIModelName():      schema_pkg_apis_meta_v1_FieldSelectorRequirement(ref),
-		v1.FieldsV1{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_FieldsV1(ref),
-		v1.GetOptions{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_GetOptions(ref),
-		v1.GroupKind{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_GroupKind(ref),
-		v1.GroupResource{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_GroupResource(ref),
-		v1.GroupVersion{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_GroupVersion(ref),
-		v1.GroupVersionForDiscovery{}.OpenAPIModelName():      schema_pkg_apis_meta_v1_GroupVersionForDiscovery(ref),
-		v1.GroupVersionKind{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_GroupVersionKind(ref),
-		v1.GroupVersionResource{}.OpenAPIModelName():          schema_pkg_apis_meta_v1_GroupVersionResource(ref),
-		v1.InternalEvent{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_InternalEvent(ref),
-		v1.LabelSelector{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_LabelSelector(ref),
-		v1.LabelSelectorRequirement{}.OpenAPIModelName():      schema_pkg_apis_meta_v1_LabelSelectorRequirement(ref),
-		v1.List{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_List(ref),
-		v1.ListMeta{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_ListMeta(ref),
-		v1.ListOptions{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_ListOptions(ref),
-		v1.ManagedFieldsEntry{}.OpenAPIModelName():            schema_pkg_apis_meta_v1_ManagedFieldsEntry(ref),
-		v1.MicroTime{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_MicroTime(ref),
-		v1.ObjectMeta{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_ObjectMeta(ref),
-		v1.OwnerReference{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_OwnerReference(ref),
-		v1.PartialObjectMetadata{}.OpenAPIModelName():         schema_pkg_apis_meta_v1_PartialObjectMetadata(ref),
-		v1.PartialObjectMetadataList{}.OpenAPIModelName():     schema_pkg_apis_meta_v1_PartialObjectMetadataList(ref),
-		v1.Patch{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_Patch(ref),
-		v1.PatchOptions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_PatchOptions(ref),
-		v1.Preconditions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_Preconditions(ref),
-		v1.RootPaths{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_RootPaths(ref),
-		v1.ServerAddressByClientCIDR{}.OpenAPIModelName():     schema_pkg_apis_meta_v1_ServerAddressByClientCIDR(ref),
-		v1.ShardInfo{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_ShardInfo(ref),
-		v1.Status{}.OpenAPIModelName():                        schema_pkg_apis_meta_v1_Status(ref),
-		v1.StatusCause{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_StatusCause(ref),
-		v1.StatusDetails{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_StatusDetails(ref),
-		v1.Table{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_Table(ref),
-		v1.TableColumnDefinition{}.OpenAPIModelName():         schema_pkg_apis_meta_v1_TableColumnDefinition(ref),
-		v1.TableOptions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_TableOptions(ref),
-		v1.TableRow{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_TableRow(ref),
-		v1.TableRowCondition{}.OpenAPIModelName():             schema_pkg_apis_meta_v1_TableRowCondition(ref),
-		v1.Time{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_Time(ref),
-		v1.Timestamp{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_Timestamp(ref),
-		v1.TypeMeta{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_TypeMeta(ref),
-		v1.UpdateOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_UpdateOptions(ref),
-		v1.WatchEvent{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_WatchEvent(ref),
-		runtime.RawExtension{}.OpenAPIModelName():             schema_k8sio_apimachinery_pkg_runtime_RawExtension(ref),
-		runtime.TypeMeta{}.OpenAPIModelName():                 schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
-		runtime.Unknown{}.OpenAPIModelName():                  schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
-		version.Info{}.OpenAPIModelName():                     schema_k8sio_apimachinery_pkg_version_Info(ref),
+		v1beta2.ActivePeriod{}.OpenAPIModelName():                     schema_pkg_apis_addons_v1beta2_ActivePeriod(ref),
+		v1beta2.Actor{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1beta2_Actor(ref),
+		v1beta2.Approvals{}.OpenAPIModelName():                        schema_pkg_apis_addons_v1beta2_Approvals(ref),
+		v1beta2.Approver{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1beta2_Approver(ref),
+		v1beta2.Entity{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1beta2_Entity(ref),
+		v1beta2.Failure{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1beta2_Failure(ref),
+		v1beta2.GlobalResourcePermitTemplate{}.OpenAPIModelName():     schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplate(ref),
+		v1beta2.GlobalResourcePermitTemplateList{}.OpenAPIModelName(): schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateList(ref),
+		v1beta2.GlobalResourcePermitTemplateSpec{}.OpenAPIModelName(): schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateSpec(ref),
+		v1beta2.RenderedGroup{}.OpenAPIModelName():                    schema_pkg_apis_addons_v1beta2_RenderedGroup(ref),
+		v1beta2.ResourceGroup{}.OpenAPIModelName():                    schema_pkg_apis_addons_v1beta2_ResourceGroup(ref),
+		v1beta2.ResourcePermit{}.OpenAPIModelName():                   schema_pkg_apis_addons_v1beta2_ResourcePermit(ref),
+		v1beta2.ResourcePermitList{}.OpenAPIModelName():               schema_pkg_apis_addons_v1beta2_ResourcePermitList(ref),
+		v1beta2.ResourcePermitSpec{}.OpenAPIModelName():               schema_pkg_apis_addons_v1beta2_ResourcePermitSpec(ref),
+		v1beta2.ResourcePermitStatus{}.OpenAPIModelName():             schema_pkg_apis_addons_v1beta2_ResourcePermitStatus(ref),
+		v1beta2.ResourcePermitTemplate{}.OpenAPIModelName():           schema_pkg_apis_addons_v1beta2_ResourcePermitTemplate(ref),
+		v1beta2.ResourcePermitTemplateList{}.OpenAPIModelName():       schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateList(ref),
+		v1beta2.ResourcePermitTemplateSpec{}.OpenAPIModelName():       schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateSpec(ref),
+		v1beta2.Review{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1beta2_Review(ref),
+		v1beta2.Snapshot{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1beta2_Snapshot(ref),
+		v1beta2.TemplateReference{}.OpenAPIModelName():                schema_pkg_apis_addons_v1beta2_TemplateReference(ref),
+		v1beta2.TemplateSpec{}.OpenAPIModelName():                     schema_pkg_apis_addons_v1beta2_TemplateSpec(ref),
+		v1beta2.TemplateStatus{}.OpenAPIModelName():                   schema_pkg_apis_addons_v1beta2_TemplateStatus(ref),
+		v1beta2.TemplateVersion{}.OpenAPIModelName():                  schema_pkg_apis_addons_v1beta2_TemplateVersion(ref),
+		v1beta2.Transition{}.OpenAPIModelName():                       schema_pkg_apis_addons_v1beta2_Transition(ref),
+		v1beta2.Vote{}.OpenAPIModelName():                             schema_pkg_apis_addons_v1beta2_Vote(ref),
+		capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_AdditionalMetadata(ref),
+		capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName():     schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref),
+		capsulev1beta2.Generator{}.OpenAPIModelName():                 schema_pkg_apis_capsule_v1beta2_Generator(ref),
+		capsulev1beta2.GlobalTenantResource{}.OpenAPIModelName():      schema_pkg_apis_capsule_v1beta2_GlobalTenantResource(ref),
+		capsulev1beta2.GlobalTenantResourceList{}.OpenAPIModelName():  schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceList(ref),
+		capsulev1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName():  schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref),
+		capsulev1beta2.NamespacedItem{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref),
+		capsulev1beta2.Owner{}.OpenAPIModelName():                     schema_pkg_apis_capsule_v1beta2_Owner(ref),
+		capsulev1beta2.ReplicationSettings{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_ReplicationSettings(ref),
+		capsulev1beta2.ReplicationSpec{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref),
+		capsulev1beta2.ReplicationStatus{}.OpenAPIModelName():         schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref),
+		capsulev1beta2.Reshape{}.OpenAPIModelName():                   schema_pkg_apis_capsule_v1beta2_Reshape(ref),
+		capsulev1beta2.ResourceBlock{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref),
+		capsulev1beta2.RoleSubject{}.OpenAPIModelName():               schema_pkg_apis_capsule_v1beta2_RoleSubject(ref),
+		capsulev1beta2.Tenant{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Tenant(ref),
+		capsulev1beta2.TenantList{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_TenantList(ref),
+		capsulev1beta2.TenantResource{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_TenantResource(ref),
+		capsulev1beta2.TenantResourceList{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_TenantResourceList(ref),
+		capsulev1beta2.TenantResourceSpec{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref),
+		capsulev1beta2.TenantSpec{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_TenantSpec(ref),
+		capsulev1beta2.TenantStatus{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_TenantStatus(ref),
+		managed.Context{}.OpenAPIModelName():                          schema_tenure_pkg_apis_managed_Context(ref),
+		managed.ContextReference{}.OpenAPIModelName():                 schema_tenure_pkg_apis_managed_ContextReference(ref),
+		managed.ItemStatus{}.OpenAPIModelName():                       schema_tenure_pkg_apis_managed_ItemStatus(ref),
+		managed.LocalReference{}.OpenAPIModelName():                   schema_tenure_pkg_apis_managed_LocalReference(ref),
+		managed.Policy{}.OpenAPIModelName():                           schema_tenure_pkg_apis_managed_Policy(ref),
+		managed.ProcessedItem{}.OpenAPIModelName():                    schema_tenure_pkg_apis_managed_ProcessedItem(ref),
+		managed.ProcessedItemList{}.OpenAPIModelName():                schema_tenure_pkg_apis_managed_ProcessedItemList(ref),
+		managed.ProcessedItemOptions{}.OpenAPIModelName():             schema_tenure_pkg_apis_managed_ProcessedItemOptions(ref),
+		managed.Reference{}.OpenAPIModelName():                        schema_tenure_pkg_apis_managed_Reference(ref),
+		managed.ServiceAccountReference{}.OpenAPIModelName():          schema_tenure_pkg_apis_managed_ServiceAccountReference(ref),
+		v1.APIGroup{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_APIGroup(ref),
+		v1.APIGroupList{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_APIGroupList(ref),
+		v1.APIResource{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_APIResource(ref),
+		v1.APIResourceList{}.OpenAPIModelName():                       schema_pkg_apis_meta_v1_APIResourceList(ref),
+		v1.APIVersions{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_APIVersions(ref),
+		v1.ApplyOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_ApplyOptions(ref),
+		v1.Condition{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_Condition(ref),
+		v1.CreateOptions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_CreateOptions(ref),
+		v1.DeleteOptions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_DeleteOptions(ref),
+		v1.Duration{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_Duration(ref),
+		v1.FieldSelectorRequirement{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_FieldSelectorRequirement(ref),
+		v1.FieldsV1{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_FieldsV1(ref),
+		v1.GetOptions{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_GetOptions(ref),
+		v1.GroupKind{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_GroupKind(ref),
+		v1.GroupResource{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_GroupResource(ref),
+		v1.GroupVersion{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_GroupVersion(ref),
+		v1.GroupVersionForDiscovery{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_GroupVersionForDiscovery(ref),
+		v1.GroupVersionKind{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_GroupVersionKind(ref),
+		v1.GroupVersionResource{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_GroupVersionResource(ref),
+		v1.InternalEvent{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_InternalEvent(ref),
+		v1.LabelSelector{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_LabelSelector(ref),
+		v1.LabelSelectorRequirement{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_LabelSelectorRequirement(ref),
+		v1.List{}.OpenAPIModelName():                                  schema_pkg_apis_meta_v1_List(ref),
+		v1.ListMeta{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_ListMeta(ref),
+		v1.ListOptions{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_ListOptions(ref),
+		v1.ManagedFieldsEntry{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_ManagedFieldsEntry(ref),
+		v1.MicroTime{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_MicroTime(ref),
+		v1.ObjectMeta{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_ObjectMeta(ref),
+		v1.OwnerReference{}.OpenAPIModelName():                        schema_pkg_apis_meta_v1_OwnerReference(ref),
+		v1.PartialObjectMetadata{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_PartialObjectMetadata(ref),
+		v1.PartialObjectMetadataList{}.OpenAPIModelName():             schema_pkg_apis_meta_v1_PartialObjectMetadataList(ref),
+		v1.Patch{}.OpenAPIModelName():                                 schema_pkg_apis_meta_v1_Patch(ref),
+		v1.PatchOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_PatchOptions(ref),
+		v1.Preconditions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_Preconditions(ref),
+		v1.RootPaths{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_RootPaths(ref),
+		v1.ServerAddressByClientCIDR{}.OpenAPIModelName():             schema_pkg_apis_meta_v1_ServerAddressByClientCIDR(ref),
+		v1.ShardInfo{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_ShardInfo(ref),
+		v1.Status{}.OpenAPIModelName():                                schema_pkg_apis_meta_v1_Status(ref),
+		v1.StatusCause{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_StatusCause(ref),
+		v1.StatusDetails{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_StatusDetails(ref),
+		v1.Table{}.OpenAPIModelName():                                 schema_pkg_apis_meta_v1_Table(ref),
+		v1.TableColumnDefinition{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_TableColumnDefinition(ref),
+		v1.TableOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_TableOptions(ref),
+		v1.TableRow{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_TableRow(ref),
+		v1.TableRowCondition{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_TableRowCondition(ref),
+		v1.Time{}.OpenAPIModelName():                                  schema_pkg_apis_meta_v1_Time(ref),
+		v1.Timestamp{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_Timestamp(ref),
+		v1.TypeMeta{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_TypeMeta(ref),
+		v1.UpdateOptions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_UpdateOptions(ref),
+		v1.WatchEvent{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_WatchEvent(ref),
+		runtime.RawExtension{}.OpenAPIModelName():                     schema_k8sio_apimachinery_pkg_runtime_RawExtension(ref),
+		runtime.TypeMeta{}.OpenAPIModelName():                         schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
+		runtime.Unknown{}.OpenAPIModelName():                          schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
+		version.Info{}.OpenAPIModelName():                             schema_k8sio_apimachinery_pkg_version_Info(ref),
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ActivePeriod(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ActivePeriod is the time for which objects are granted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "from is the time of activation.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"until": {
+						SchemaProps: spec.SchemaProps{
+							Description: "until is when the permit expires. It is absent if there is no end.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Actor(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Actor is who caused a transition.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the username.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "type is User, ServiceAccount or System.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Approvals(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Approvals is the policy for approving permits.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"auto": {
+						SchemaProps: spec.SchemaProps{
+							Description: "auto approves without a reviewer. A permit that meets none of the conditions cannot be created. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"approvers": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "approvers are those who may approve. Without any, everyone who may update the permit's status does. Ignored under auto.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.Approver{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "conditions are CEL expressions on request, requestor and reviewer. If there are any, one of them must be true.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"allowSelfApproval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowSelfApproval lets the requestor approve their own permit. Defaults to the server's setting, which is false unless changed.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"required": {
+						SchemaProps: spec.SchemaProps{
+							Description: "required is how many different reviewers must approve. Defaults to 1.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"timeout": {
+						SchemaProps: spec.SchemaProps{
+							Description: "timeout expires a permit that is still undecided this long after it was requested. Unset or 0s means never.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Approver{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Approver(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Approver is somebody who may approve.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is User, Group or ServiceAccount.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the user or group, or system:serviceaccount:<namespace>:<name>.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"kind", "name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Entity(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Entity is a requestor or a reviewer, as they were authenticated.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the username.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "type is User, Group, ServiceAccount or System.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"groups": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "groups are the groups that they were in.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Failure(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Failure is why a permit is Failed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"stage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "stage is Preflight or Activation.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"retryPhase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "retryPhase is where a successful retry leads: Requested or Approved.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is the cause, as one word.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message is the cause, in full.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplate(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GlobalResourcePermitTemplate describes objects that permits in the selected namespaces may ask for.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "spec says what is on offer, where, for how long, and who approves it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.GlobalResourcePermitTemplateSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status says whether and where the template can be used. Read-only.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.TemplateStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.GlobalResourcePermitTemplateSpec{}.OpenAPIModelName(), v1beta2.TemplateStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GlobalResourcePermitTemplateList is a list of GlobalResourcePermitTemplates.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the templates.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.GlobalResourcePermitTemplate{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.GlobalResourcePermitTemplate{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GlobalResourcePermitTemplateSpec is an offer to many namespaces.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"resources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "resources are the objects that a permit gets, in at least one group.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.ResourceGroup{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"paramSchema": {
+						SchemaProps: spec.SchemaProps{
+							Description: "paramSchema is the JSON Schema (2020-12) of a permit's params, of at most 256 KiB. It may hold x-kubernetes-validations and x-capsule-form. Without it, any params pass.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"context": {
+						SchemaProps: spec.SchemaProps{
+							Description: "context loads objects for the templates. Here a reference reads the permit's namespace by default, takes parameters as {{ .name }} in its name, namespace and selector values, and may use * in kind and apiVersion.",
+							Ref:         ref(managed.Context{}.OpenAPIModelName()),
+						},
+					},
+					"defaultDuration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "defaultDuration is how long a permit lasts if it does not say. Defaults to maxDuration.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"maxDuration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxDuration is the longest that a permit may last. Unset or 0s means no limit.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"keepFor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "keepFor is how long an expired permit is kept as a record, such as 30d. Without it, the permit is deleted as soon as its objects are.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"approvals": {
+						SchemaProps: spec.SchemaProps{
+							Description: "approvals say who may approve a permit.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.Approvals{}.OpenAPIModelName()),
+						},
+					},
+					"maxOpenPerUser": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxOpenPerUser caps one requestor's permits of this template that are neither Denied nor Expired. At least 1. Unset means no cap.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"impersonation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "impersonation names the ServiceAccount that reads the context and writes the objects. The author must be allowed to impersonate it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(managed.ServiceAccountReference{}.OpenAPIModelName()),
+						},
+					},
+					"namespaceSelectors": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaceSelectors say where permits may use the template. A namespace must match one of them. Without any, every namespace does.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.LabelSelector{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"resources", "impersonation"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Approvals{}.OpenAPIModelName(), v1beta2.ResourceGroup{}.OpenAPIModelName(), managed.Context{}.OpenAPIModelName(), managed.ServiceAccountReference{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_RenderedGroup(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RenderedGroup is one of a template's groups, rendered.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"policy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "policy says how the objects are owned, protected and cleaned up.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(managed.Policy{}.OpenAPIModelName()),
+						},
+					},
+					"targets": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "targets are the objects.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(runtime.RawExtension{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			managed.Policy{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourceGroup(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourceGroup is objects under one policy. It needs targets, template or both.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"policy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "policy says how the objects are owned, protected and cleaned up.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(managed.Policy{}.OpenAPIModelName()),
+						},
+					},
+					"targets": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "targets are whole objects. Each string and key in them is a Go template of its own, and stays one string. A parameter p is .p, a context index i is .i, and the permit is .request.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(runtime.RawExtension{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"template": {
+						SchemaProps: spec.SchemaProps{
+							Description: "template is a Go template that prints YAML or JSON documents. It sees .params, .context.resources and .request. The render fails if a parameter leaves the YAML scalar that it is printed in.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			managed.Policy{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourcePermit(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourcePermit asks for the objects that a template offers. Once a reviewer has approved exactly those objects, they exist until the permit expires.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "spec is the request. Immutable.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.ResourcePermitSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status holds the rendered objects, the review and the history. A client changes the phase by writing it to the status subresource.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.ResourcePermitStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.ResourcePermitSpec{}.OpenAPIModelName(), v1beta2.ResourcePermitStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourcePermitList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourcePermitList is a list of ResourcePermits.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the permits.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.ResourcePermit{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.ResourcePermit{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourcePermitSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourcePermitSpec is what is asked for, and by whom.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"template": {
+						SchemaProps: spec.SchemaProps{
+							Description: "template names the template to use.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.TemplateReference{}.OpenAPIModelName()),
+						},
+					},
+					"params": {
+						SchemaProps: spec.SchemaProps{
+							Description: "params is an object of at most 64 KiB that satisfies the template's paramSchema.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason tells the reviewer why the permit is needed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"duration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "duration is how long the objects should exist, up to the template's maxDuration. 0s asks for no end. Defaults to the template's choice.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"startTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "startTime holds an approved permit back until then. It must be in the future when the permit is created.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"requestor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "requestor is who created the permit. The server sets it, whatever was sent.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.Entity{}.OpenAPIModelName()),
+						},
+					},
+					"requester": {
+						SchemaProps: spec.SchemaProps{
+							Description: "requester is another spelling of requestor. It is accepted and dropped.",
+							Ref:         ref(v1beta2.Entity{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"template"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Entity{}.OpenAPIModelName(), v1beta2.TemplateReference{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourcePermitStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourcePermitStatus is the state and the history of a permit.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "phase is Created, Requested, Pending, Denied, Approved, Active, Failed, Retrying or Expired. Clients may ask for Approved, Denied, Active, Retrying and Expired.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"request": {
+						SchemaProps: spec.SchemaProps{
+							Description: "request is the snapshot of what will be granted. It is frozen once the permit has left Created, except that an approval may change its times.",
+							Ref:         ref(v1beta2.Snapshot{}.OpenAPIModelName()),
+						},
+					},
+					"review": {
+						SchemaProps: spec.SchemaProps{
+							Description: "review is the verdict, and who gave it.",
+							Ref:         ref(v1beta2.Review{}.OpenAPIModelName()),
+						},
+					},
+					"failure": {
+						SchemaProps: spec.SchemaProps{
+							Description: "failure says what went wrong, while the permit is Failed or Retrying.",
+							Ref:         ref(v1beta2.Failure{}.OpenAPIModelName()),
+						},
+					},
+					"active": {
+						SchemaProps: spec.SchemaProps{
+							Description: "active is the time for which the objects are granted.",
+							Ref:         ref(v1beta2.ActivePeriod{}.OpenAPIModelName()),
+						},
+					},
+					"keepUntil": {
+						SchemaProps: spec.SchemaProps{
+							Description: "keepUntil is when an expired permit is deleted. Until then, nobody can delete it.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"transitions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "transitions record every change of phase, oldest first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.Transition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"size": {
+						SchemaProps: spec.SchemaProps{
+							Description: "size is the number of items, including failed and skipped ones.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"processedItems": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "processedItems lists every item while there are at most 1000, and the first 100 failures beyond that. The items subresource always has them all.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(managed.ProcessedItem{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"truncated": {
+						SchemaProps: spec.SchemaProps{
+							Description: "truncated is true if processedItems is incomplete.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "conditions hold Ready.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.ActivePeriod{}.OpenAPIModelName(), v1beta2.Failure{}.OpenAPIModelName(), v1beta2.Review{}.OpenAPIModelName(), v1beta2.Snapshot{}.OpenAPIModelName(), v1beta2.Transition{}.OpenAPIModelName(), managed.ProcessedItem{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourcePermitTemplate(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourcePermitTemplate describes objects that permits in its own namespace may ask for.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "spec says what is on offer, for how long, and who approves it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.ResourcePermitTemplateSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status says whether the template can be used. Read-only.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.TemplateStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.ResourcePermitTemplateSpec{}.OpenAPIModelName(), v1beta2.TemplateStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourcePermitTemplateList is a list of ResourcePermitTemplates.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the templates.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.ResourcePermitTemplate{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.ResourcePermitTemplate{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourcePermitTemplateSpec is an offer within one namespace.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"resources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "resources are the objects that a permit gets, in at least one group.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.ResourceGroup{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"paramSchema": {
+						SchemaProps: spec.SchemaProps{
+							Description: "paramSchema is the JSON Schema (2020-12) of a permit's params, of at most 256 KiB. It may hold x-kubernetes-validations and x-capsule-form. Without it, any params pass.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"context": {
+						SchemaProps: spec.SchemaProps{
+							Description: "context loads objects for the templates. Here a reference reads the permit's namespace by default, takes parameters as {{ .name }} in its name, namespace and selector values, and may use * in kind and apiVersion.",
+							Ref:         ref(managed.Context{}.OpenAPIModelName()),
+						},
+					},
+					"defaultDuration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "defaultDuration is how long a permit lasts if it does not say. Defaults to maxDuration.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"maxDuration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxDuration is the longest that a permit may last. Unset or 0s means no limit.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"keepFor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "keepFor is how long an expired permit is kept as a record, such as 30d. Without it, the permit is deleted as soon as its objects are.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"approvals": {
+						SchemaProps: spec.SchemaProps{
+							Description: "approvals say who may approve a permit.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.Approvals{}.OpenAPIModelName()),
+						},
+					},
+					"maxOpenPerUser": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxOpenPerUser caps one requestor's permits of this template that are neither Denied nor Expired. At least 1. Unset means no cap.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"impersonation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "impersonation names the ServiceAccount, in this namespace, that reads the context and writes the objects. The author must be allowed to impersonate it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(managed.LocalReference{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"resources", "impersonation"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Approvals{}.OpenAPIModelName(), v1beta2.ResourceGroup{}.OpenAPIModelName(), managed.Context{}.OpenAPIModelName(), managed.LocalReference{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Review(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Review is the decision on a permit.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"reviewer": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reviewer is who decided. The server sets it.",
+							Ref:         ref(v1beta2.Entity{}.OpenAPIModelName()),
+						},
+					},
+					"verdict": {
+						SchemaProps: spec.SchemaProps{
+							Description: "verdict is Pending, Approved or Denied.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message is the reviewer's comment, cut at 1024 characters.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"approvals": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "approvals are the votes so far.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.Vote{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Entity{}.OpenAPIModelName(), v1beta2.Vote{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Snapshot(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Snapshot is everything that a permit takes from its template.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"template": {
+						SchemaProps: spec.SchemaProps{
+							Description: "template is the template that was rendered.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.TemplateVersion{}.OpenAPIModelName()),
+						},
+					},
+					"impersonation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "impersonation is the ServiceAccount that writes and removes the objects.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(managed.ServiceAccountReference{}.OpenAPIModelName()),
+						},
+					},
+					"approvals": {
+						SchemaProps: spec.SchemaProps{
+							Description: "approvals is the policy that the review follows.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.Approvals{}.OpenAPIModelName()),
+						},
+					},
+					"duration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "duration is how long the objects will exist. Unset or 0s means no end.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"maxDuration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxDuration is the longest that a reviewer may grant.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"startTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "startTime is when an approved permit becomes active. Unset means at once.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"keepFor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "keepFor is how long the permit is kept after its end. A reviewer can only raise it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"resources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "resources are the rendered objects. The values of Secrets read REDACTED.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.RenderedGroup{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Approvals{}.OpenAPIModelName(), v1beta2.RenderedGroup{}.OpenAPIModelName(), v1beta2.TemplateVersion{}.OpenAPIModelName(), managed.ServiceAccountReference{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_TemplateReference(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TemplateReference names a template.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is ResourcePermitTemplate, for one in the permit's namespace, or GlobalResourcePermitTemplate.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the template.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"kind", "name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_TemplateSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TemplateSpec is what both kinds of template have.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"resources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "resources are the objects that a permit gets, in at least one group.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1beta2.ResourceGroup{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"paramSchema": {
+						SchemaProps: spec.SchemaProps{
+							Description: "paramSchema is the JSON Schema (2020-12) of a permit's params, of at most 256 KiB. It may hold x-kubernetes-validations and x-capsule-form. Without it, any params pass.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"context": {
+						SchemaProps: spec.SchemaProps{
+							Description: "context loads objects for the templates. Here a reference reads the permit's namespace by default, takes parameters as {{ .name }} in its name, namespace and selector values, and may use * in kind and apiVersion.",
+							Ref:         ref(managed.Context{}.OpenAPIModelName()),
+						},
+					},
+					"defaultDuration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "defaultDuration is how long a permit lasts if it does not say. Defaults to maxDuration.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"maxDuration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxDuration is the longest that a permit may last. Unset or 0s means no limit.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"keepFor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "keepFor is how long an expired permit is kept as a record, such as 30d. Without it, the permit is deleted as soon as its objects are.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"approvals": {
+						SchemaProps: spec.SchemaProps{
+							Description: "approvals say who may approve a permit.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.Approvals{}.OpenAPIModelName()),
+						},
+					},
+					"maxOpenPerUser": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxOpenPerUser caps one requestor's permits of this template that are neither Denied nor Expired. At least 1. Unset means no cap.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"resources"},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Approvals{}.OpenAPIModelName(), v1beta2.ResourceGroup{}.OpenAPIModelName(), managed.Context{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_TemplateStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TemplateStatus says whether a template can be used.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observedGeneration is the generation that this status describes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"namespaces": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaces are the sorted names of the namespaces that a global template selects, or * if it has no selectors.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "conditions hold Ready.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Condition{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_TemplateVersion(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TemplateVersion names one version of a template.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is the template's kind.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the template's name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"resourceVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "resourceVersion is the version that was rendered.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Transition(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Transition is one change of phase.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "type is the phase that was entered.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"timestamp": {
+						SchemaProps: spec.SchemaProps{
+							Description: "timestamp is when it was entered.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"actor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "actor is who caused the change.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.Actor{}.OpenAPIModelName()),
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is the cause, as one word.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message is the cause or the reviewer's comment, cut at 1024 characters.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"eventTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "eventTime is when an event was recorded for the change, if one was.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Actor{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_addons_v1beta2_Vote(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Vote is one reviewer's approval.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"reviewer": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reviewer is who voted.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1beta2.Entity{}.OpenAPIModelName()),
+						},
+					},
+					"timestamp": {
+						SchemaProps: spec.SchemaProps{
+							Description: "timestamp is when they did.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"duration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "duration is how long they would grant. The shortest vote wins.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message is their comment.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1beta2.Entity{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -175,7 +1665,7 @@ func schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref common.ReferenceC
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.RoleSubject{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.RoleSubject{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -191,7 +1681,7 @@ func schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref common.ReferenceC
 			},
 		},
 		Dependencies: []string{
-			v1beta2.RoleSubject{}.OpenAPIModelName()},
+			capsulev1beta2.RoleSubject{}.OpenAPIModelName()},
 	}
 }
 
@@ -255,14 +1745,14 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResource(ref common.ReferenceCa
 						SchemaProps: spec.SchemaProps{
 							Description: "spec says which objects go where.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName()),
 						},
 					},
 					"status": {
 						SchemaProps: spec.SchemaProps{
 							Description: "status is the outcome of the last pass. Read-only.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.ReplicationStatus{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.ReplicationStatus{}.OpenAPIModelName()),
 						},
 					},
 				},
@@ -270,7 +1760,7 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResource(ref common.ReferenceCa
 			},
 		},
 		Dependencies: []string{
-			v1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName(), v1beta2.ReplicationStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			capsulev1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName(), capsulev1beta2.ReplicationStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -309,7 +1799,7 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceList(ref common.Referen
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.GlobalTenantResource{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.GlobalTenantResource{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -320,7 +1810,7 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceList(ref common.Referen
 			},
 		},
 		Dependencies: []string{
-			v1beta2.GlobalTenantResource{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+			capsulev1beta2.GlobalTenantResource{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -343,7 +1833,7 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref common.Referen
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.ResourceBlock{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.ResourceBlock{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -386,7 +1876,7 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref common.Referen
 						SchemaProps: spec.SchemaProps{
 							Description: "settings seed the policy of blocks that have none. They are deprecated in favour of resources[].policy.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.ReplicationSettings{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.ReplicationSettings{}.OpenAPIModelName()),
 						},
 					},
 					"pruningOnDelete": {
@@ -421,7 +1911,7 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref common.Referen
 			},
 		},
 		Dependencies: []string{
-			v1beta2.ReplicationSettings{}.OpenAPIModelName(), v1beta2.ResourceBlock{}.OpenAPIModelName(), managed.LocalReference{}.OpenAPIModelName(), managed.ServiceAccountReference{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+			capsulev1beta2.ReplicationSettings{}.OpenAPIModelName(), capsulev1beta2.ResourceBlock{}.OpenAPIModelName(), managed.LocalReference{}.OpenAPIModelName(), managed.ServiceAccountReference{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -477,7 +1967,7 @@ func schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref common.ReferenceCallback
 					"as": {
 						SchemaProps: spec.SchemaProps{
 							Description: "as gives the copy another name, kind or set of keys than its source.",
-							Ref:         ref(v1beta2.Reshape{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.Reshape{}.OpenAPIModelName()),
 						},
 					},
 				},
@@ -485,7 +1975,7 @@ func schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref common.ReferenceCallback
 			},
 		},
 		Dependencies: []string{
-			v1beta2.Reshape{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+			capsulev1beta2.Reshape{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -592,7 +2082,7 @@ func schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref common.ReferenceCallbac
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.ResourceBlock{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.ResourceBlock{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -635,7 +2125,7 @@ func schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref common.ReferenceCallbac
 						SchemaProps: spec.SchemaProps{
 							Description: "settings seed the policy of blocks that have none. They are deprecated in favour of resources[].policy.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.ReplicationSettings{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.ReplicationSettings{}.OpenAPIModelName()),
 						},
 					},
 					"pruningOnDelete": {
@@ -650,7 +2140,7 @@ func schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref common.ReferenceCallbac
 			},
 		},
 		Dependencies: []string{
-			v1beta2.ReplicationSettings{}.OpenAPIModelName(), v1beta2.ResourceBlock{}.OpenAPIModelName(), managed.LocalReference{}.OpenAPIModelName()},
+			capsulev1beta2.ReplicationSettings{}.OpenAPIModelName(), capsulev1beta2.ResourceBlock{}.OpenAPIModelName(), managed.LocalReference{}.OpenAPIModelName()},
 	}
 }
 
@@ -830,7 +2320,7 @@ func schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref common.ReferenceCallback)
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.NamespacedItem{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.NamespacedItem{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -866,7 +2356,7 @@ func schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref common.ReferenceCallback)
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.Generator{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.Generator{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -881,14 +2371,14 @@ func schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref common.ReferenceCallback)
 					"additionalMetadata": {
 						SchemaProps: spec.SchemaProps{
 							Description: "additionalMetadata is put on every object of the block, over what the object already has.",
-							Ref:         ref(v1beta2.AdditionalMetadata{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()),
 						},
 					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1beta2.AdditionalMetadata{}.OpenAPIModelName(), v1beta2.Generator{}.OpenAPIModelName(), v1beta2.NamespacedItem{}.OpenAPIModelName(), managed.Context{}.OpenAPIModelName(), managed.Policy{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName(), capsulev1beta2.Generator{}.OpenAPIModelName(), capsulev1beta2.NamespacedItem{}.OpenAPIModelName(), managed.Context{}.OpenAPIModelName(), managed.Policy{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -972,21 +2462,21 @@ func schema_pkg_apis_capsule_v1beta2_Tenant(ref common.ReferenceCallback) common
 					"spec": {
 						SchemaProps: spec.SchemaProps{
 							Description: "spec describes the Tenant.",
-							Ref:         ref(v1beta2.TenantSpec{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.TenantSpec{}.OpenAPIModelName()),
 						},
 					},
 					"status": {
 						SchemaProps: spec.SchemaProps{
 							Description: "status is what the server last observed. Read-only.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.TenantStatus{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.TenantStatus{}.OpenAPIModelName()),
 						},
 					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1beta2.TenantSpec{}.OpenAPIModelName(), v1beta2.TenantStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			capsulev1beta2.TenantSpec{}.OpenAPIModelName(), capsulev1beta2.TenantStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -1025,7 +2515,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantList(ref common.ReferenceCallback) co
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.Tenant{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.Tenant{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -1036,7 +2526,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantList(ref common.ReferenceCallback) co
 			},
 		},
 		Dependencies: []string{
-			v1beta2.Tenant{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+			capsulev1beta2.Tenant{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -1072,14 +2562,14 @@ func schema_pkg_apis_capsule_v1beta2_TenantResource(ref common.ReferenceCallback
 						SchemaProps: spec.SchemaProps{
 							Description: "spec says which objects go where.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.TenantResourceSpec{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.TenantResourceSpec{}.OpenAPIModelName()),
 						},
 					},
 					"status": {
 						SchemaProps: spec.SchemaProps{
 							Description: "status is the outcome of the last pass. Read-only.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.ReplicationStatus{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.ReplicationStatus{}.OpenAPIModelName()),
 						},
 					},
 				},
@@ -1087,7 +2577,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantResource(ref common.ReferenceCallback
 			},
 		},
 		Dependencies: []string{
-			v1beta2.ReplicationStatus{}.OpenAPIModelName(), v1beta2.TenantResourceSpec{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			capsulev1beta2.ReplicationStatus{}.OpenAPIModelName(), capsulev1beta2.TenantResourceSpec{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -1126,7 +2616,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantResourceList(ref common.ReferenceCall
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.TenantResource{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.TenantResource{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -1137,7 +2627,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantResourceList(ref common.ReferenceCall
 			},
 		},
 		Dependencies: []string{
-			v1beta2.TenantResource{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+			capsulev1beta2.TenantResource{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -1160,7 +2650,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref common.ReferenceCall
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.ResourceBlock{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.ResourceBlock{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -1203,7 +2693,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref common.ReferenceCall
 						SchemaProps: spec.SchemaProps{
 							Description: "settings seed the policy of blocks that have none. They are deprecated in favour of resources[].policy.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1beta2.ReplicationSettings{}.OpenAPIModelName()),
+							Ref:         ref(capsulev1beta2.ReplicationSettings{}.OpenAPIModelName()),
 						},
 					},
 					"pruningOnDelete": {
@@ -1224,7 +2714,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref common.ReferenceCall
 			},
 		},
 		Dependencies: []string{
-			v1beta2.ReplicationSettings{}.OpenAPIModelName(), v1beta2.ResourceBlock{}.OpenAPIModelName(), managed.LocalReference{}.OpenAPIModelName()},
+			capsulev1beta2.ReplicationSettings{}.OpenAPIModelName(), capsulev1beta2.ResourceBlock{}.OpenAPIModelName(), managed.LocalReference{}.OpenAPIModelName()},
 	}
 }
 
@@ -1247,7 +2737,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.Owner{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.Owner{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -1265,7 +2755,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.AdditionalRoleBinding{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -1302,7 +2792,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 			},
 		},
 		Dependencies: []string{
-			v1beta2.AdditionalRoleBinding{}.OpenAPIModelName(), v1beta2.Owner{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName(), capsulev1beta2.Owner{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -1340,7 +2830,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1beta2.Owner{}.OpenAPIModelName()),
+										Ref: ref(capsulev1beta2.Owner{}.OpenAPIModelName()),
 									},
 								},
 							},
@@ -1400,7 +2890,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 			},
 		},
 		Dependencies: []string{
-			v1beta2.Owner{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			capsulev1beta2.Owner{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 

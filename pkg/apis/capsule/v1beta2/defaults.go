@@ -3,6 +3,7 @@ package v1beta2
 import (
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/tenure-k8s/tenure/pkg/apis/internal/rawjson"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 )
 
@@ -23,7 +24,7 @@ func (t *Tenant) Default() {
 		}
 	}
 	if t.Spec.Data != nil {
-		canonicalize(t.Spec.Data)
+		rawjson.Canonicalize(t.Spec.Data)
 	}
 }
 
@@ -74,7 +75,7 @@ func (b *ResourceBlock) setDefaults() {
 		b.NamespacedItems[i].Default()
 	}
 	for i := range b.RawItems {
-		canonicalize(&b.RawItems[i])
+		rawjson.Canonicalize(&b.RawItems[i])
 	}
 	for i := range b.Generators {
 		if b.Generators[i].MissingKey == "" {

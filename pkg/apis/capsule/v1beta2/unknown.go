@@ -1,13 +1,14 @@
 package v1beta2
 
 import (
-	"bytes"
 	"encoding/json"
 	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/tenure-k8s/tenure/pkg/apis/internal/rawjson"
 )
 
 // UnknownFields holds, by JSON name, the fields of an object that its Go type
@@ -91,7 +92,7 @@ func unmarshalOpen[T any](data []byte, declared *T, unknown *UnknownFields) erro
 			delete(fields, name) // A null is an absent field, as it is for declared ones.
 			continue
 		}
-		canonicalize(&value)
+		rawjson.Canonicalize(&value)
 		fields[name] = value
 	}
 	if len(fields) == 0 {
@@ -106,19 +107,5 @@ func dropDeclared[T any](fields UnknownFields) {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" {
 			delete(fields, name)
 		}
-	}
-}
-
-// canonicalize gives equal JSON values equal bytes, whichever way they reached
-// the server. Numbers keep their digits. Malformed JSON is left for validation.
-func canonicalize(value *runtime.RawExtension) {
-	decoder := json.NewDecoder(bytes.NewReader(value.Raw))
-	decoder.UseNumber()
-	var decoded any
-	if decoder.Decode(&decoded) != nil {
-		return
-	}
-	if raw, err := json.Marshal(decoded); err == nil {
-		value.Raw = raw
 	}
 }

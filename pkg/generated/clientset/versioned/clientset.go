@@ -6,6 +6,7 @@ import (
 	fmt "fmt"
 	http "net/http"
 
+	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/capsule/v1beta2"
 	discovery "k8s.io/client-go/discovery"
 	rest "k8s.io/client-go/rest"
@@ -14,13 +15,20 @@ import (
 
 type Interface interface {
 	Discovery() discovery.DiscoveryInterfaces
+	AddonsV1beta2() addonsv1beta2.AddonsV1beta2Interface
 	CapsuleV1beta2() capsulev1beta2.CapsuleV1beta2Interface
 }
 
 // Clientset contains the clients for groups.
 type Clientset struct {
 	*discovery.DiscoveryClient
+	addonsV1beta2  *addonsv1beta2.AddonsV1beta2Client
 	capsuleV1beta2 *capsulev1beta2.CapsuleV1beta2Client
+}
+
+// AddonsV1beta2 retrieves the AddonsV1beta2Client
+func (c *Clientset) AddonsV1beta2() addonsv1beta2.AddonsV1beta2Interface {
+	return c.addonsV1beta2
 }
 
 // CapsuleV1beta2 retrieves the CapsuleV1beta2Client
@@ -72,6 +80,10 @@ func NewForConfigAndClient(c *rest.Config, httpClient *http.Client) (*Clientset,
 
 	var cs Clientset
 	var err error
+	cs.addonsV1beta2, err = addonsv1beta2.NewForConfigAndClient(&configShallowCopy, httpClient)
+	if err != nil {
+		return nil, err
+	}
 	cs.capsuleV1beta2, err = capsulev1beta2.NewForConfigAndClient(&configShallowCopy, httpClient)
 	if err != nil {
 		return nil, err
@@ -97,6 +109,7 @@ func NewForConfigOrDie(c *rest.Config) *Clientset {
 // New creates a new Clientset for the given RESTClient.
 func New(c rest.Interface) *Clientset {
 	var cs Clientset
+	cs.addonsV1beta2 = addonsv1beta2.New(c)
 	cs.capsuleV1beta2 = capsulev1beta2.New(c)
 
 	cs.DiscoveryClient = discovery.NewDiscoveryClient(c)

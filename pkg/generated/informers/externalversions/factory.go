@@ -9,6 +9,7 @@ import (
 	time "time"
 
 	versioned "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
+	addons "github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions/addons"
 	capsule "github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions/capsule"
 	internalinterfaces "github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions/internalinterfaces"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -309,7 +310,12 @@ type SharedInformerFactory interface {
 	// client.
 	InformerFor(obj runtime.Object, newFunc internalinterfaces.NewInformerFunc) cache.SharedIndexInformer
 
+	Addons() addons.Interface
 	Capsule() capsule.Interface
+}
+
+func (f *sharedInformerFactory) Addons() addons.Interface {
+	return addons.New(f, f.namespace, f.tweakListOptions)
 }
 
 func (f *sharedInformerFactory) Capsule() capsule.Interface {

@@ -5,7 +5,8 @@ package externalversions
 import (
 	fmt "fmt"
 
-	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	cache "k8s.io/client-go/tools/cache"
 )
@@ -36,12 +37,20 @@ func (f *genericInformer) Lister() cache.GenericLister {
 // TODO extend this to unknown resources with a client pool
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
-	// Group=capsule.clastix.io, Version=v1beta2
-	case v1beta2.SchemeGroupVersion.WithResource("globaltenantresources"):
+	// Group=addons.projectcapsule.dev, Version=v1beta2
+	case v1beta2.SchemeGroupVersion.WithResource("globalresourcepermittemplates"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Addons().V1beta2().GlobalResourcePermitTemplates().Informer()}, nil
+	case v1beta2.SchemeGroupVersion.WithResource("resourcepermits"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Addons().V1beta2().ResourcePermits().Informer()}, nil
+	case v1beta2.SchemeGroupVersion.WithResource("resourcepermittemplates"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Addons().V1beta2().ResourcePermitTemplates().Informer()}, nil
+
+		// Group=capsule.clastix.io, Version=v1beta2
+	case capsulev1beta2.SchemeGroupVersion.WithResource("globaltenantresources"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().GlobalTenantResources().Informer()}, nil
-	case v1beta2.SchemeGroupVersion.WithResource("tenants"):
+	case capsulev1beta2.SchemeGroupVersion.WithResource("tenants"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().Tenants().Informer()}, nil
-	case v1beta2.SchemeGroupVersion.WithResource("tenantresources"):
+	case capsulev1beta2.SchemeGroupVersion.WithResource("tenantresources"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().TenantResources().Informer()}, nil
 
 	}

@@ -5,6 +5,8 @@ package fake
 import (
 	applyconfiguration "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration"
 	clientset "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
+	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1beta2"
+	fakeaddonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1beta2/fake"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/capsule/v1beta2"
 	fakecapsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/capsule/v1beta2/fake"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -119,6 +121,11 @@ var (
 	_ clientset.Interface = &Clientset{}
 	_ testing.FakeClient  = &Clientset{}
 )
+
+// AddonsV1beta2 retrieves the AddonsV1beta2Client
+func (c *Clientset) AddonsV1beta2() addonsv1beta2.AddonsV1beta2Interface {
+	return &fakeaddonsv1beta2.FakeAddonsV1beta2{Fake: &c.Fake}
+}
 
 // CapsuleV1beta2 retrieves the CapsuleV1beta2Client
 func (c *Clientset) CapsuleV1beta2() capsulev1beta2.CapsuleV1beta2Interface {
