@@ -1,0 +1,65 @@
+package params
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+const (
+	maxErrors      = 100
+	maxDetailBytes = 1024
+	maxKeyBytes    = 320
+)
+
+// invalid reports a fault without its value, since params may be secret.
+func invalid(path *field.Path, format string, args ...any) *field.Error {
+	return field.Invalid(path, field.OmitValueType{}, fmt.Sprintf(format, args...))
+}
+
+// child is the path of a key, in brackets if a dot would misread.
+func child(path *field.Path, key string) *field.Path {
+	key = clip(key, maxKeyBytes)
+	switch {
+	case key == "" || strings.ContainsFunc(key, unprintable):
+		return path.Key(strconv.Quote(key))
+	case strings.ContainsAny(key, ".[] "):
+		return path.Key(key)
+	}
+	return path.Child(key)
+}
+
+func unprintable(r rune) bool { return !unicode.IsPrint(r) }
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}
+
+// tidy sorts errors, drops repeats, and bounds their number and length.
+func tidy(errs field.ErrorList, path *field.Path) field.ErrorList {
+	for _, err := range errs {
+		err.Detail = strings.Map(func(r rune) rune {
+			if unprintable(r) {
+				return ' '
+			}
+			return r
+		}, clip(err.Detail, maxDetailBytes))
+	}
+	compare := func(a, b *field.Error) int {
+		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Detail, b.Detail))
+	}
+	slices.SortFunc(errs, compare)
+	errs = slices.CompactFunc(errs, func(a, b *field.Error) bool { return compare(a, b) == 0 })
+	if len(errs) > maxErrors {
+		errs = append(errs[:maxErrors:maxErrors], invalid(path, "has more faults than the %d listed", maxErrors))
+	}
+	return errs
+}
