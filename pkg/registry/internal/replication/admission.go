@@ -2,7 +2,6 @@ package replication
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/account"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/access"
 )
 
 // Admission holds the checks that need more than the object itself.
@@ -32,7 +32,7 @@ func (a *Admission) admitGlobal(ctx context.Context, r *v1beta2.GlobalTenantReso
 		named = account.Account{Namespace: ref.Namespace, Name: ref.Name}
 	}
 	runsAs := a.Accounts.ForGlobal(named)
-	if allowed, err := a.mayImpersonate(ctx, runsAs); allowed || err != nil {
+	if allowed, err := access.Impersonate(ctx, a.Authorizer, runsAs); allowed || err != nil {
 		return err
 	}
 	return apierrors.NewForbidden(globalResource.GroupResource(), r.Name, fmt.Errorf(
@@ -76,7 +76,7 @@ func (a *Admission) admitExecutor(ctx context.Context, r *v1beta2.TenantResource
 }
 
 func (a *Admission) requireImpersonation(ctx context.Context, r *v1beta2.TenantResource, runsAs account.Account, why string) error {
-	if allowed, err := a.mayImpersonate(ctx, runsAs); allowed || err != nil {
+	if allowed, err := access.Impersonate(ctx, a.Authorizer, runsAs); allowed || err != nil {
 		return err
 	}
 	return apierrors.NewForbidden(namespacedResource.GroupResource(), r.Name, fmt.Errorf(
@@ -86,27 +86,6 @@ func (a *Admission) requireImpersonation(ctx context.Context, r *v1beta2.TenantR
 func refusal(ctx context.Context, runsAs account.Account) string {
 	return fmt.Sprintf("it would run as ServiceAccount %s/%s (%s), which user %q cannot impersonate",
 		runsAs.Namespace, runsAs.Name, runsAs.Username(), author(ctx).GetName())
-}
-
-// mayImpersonate asks about one account, or about all of a namespace if it has no name.
-func (a *Admission) mayImpersonate(ctx context.Context, runsAs account.Account) (bool, error) {
-	requester, ok := request.UserFrom(ctx)
-	if !ok {
-		return false, apierrors.NewInternalError(errors.New("the request has no user"))
-	}
-	decision, _, err := a.Authorizer.Authorize(ctx, authorizer.AttributesRecord{
-		User:            requester,
-		Verb:            "impersonate",
-		APIVersion:      "v1",
-		Resource:        "serviceaccounts",
-		Namespace:       runsAs.Namespace,
-		Name:            runsAs.Name,
-		ResourceRequest: true,
-	})
-	if decision != authorizer.DecisionAllow && err != nil {
-		return false, apierrors.NewInternalError(fmt.Errorf("check the right to impersonate: %w", err))
-	}
-	return decision == authorizer.DecisionAllow, nil
 }
 
 // tenantOf returns nil if the namespace is in no Tenant. It reads no cache,
