@@ -1,5 +1,5 @@
 // Package expr compiles and evaluates the CEL conditions that decide whether a
-// target is applied. It is pure: an object and a time in, a verdict out.
+// target is applied or a permit approved. It is pure: data in, a verdict out.
 package expr
 
 import (
@@ -44,13 +44,22 @@ type Condition struct {
 // to follow a field path. An expression whose type is known only at run time,
 // such as object.immutable, is accepted, and fails in Holds if it is no boolean.
 func CompileCondition(source string) (*Condition, error) {
+	program, err := compile(conditionEnv, source)
+	if err != nil {
+		return nil, err
+	}
+	return &Condition{program: program}, nil
+}
+
+// compile compiles a boolean expression.
+func compile(newEnv func() (*cel.Env, error), source string) (cel.Program, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("must not be empty")
 	}
 	if utf8.RuneCountInString(source) > maxLength {
 		return nil, fmt.Errorf("must not be longer than %d characters", maxLength)
 	}
-	env, err := conditionEnv()
+	env, err := newEnv()
 	if err != nil {
 		return nil, fmt.Errorf("build CEL environment: %w", err)
 	}
@@ -68,7 +77,7 @@ func CompileCondition(source string) (*Condition, error) {
 	if err != nil {
 		return nil, fmt.Errorf("does not compile: %w", err)
 	}
-	return &Condition{program: program}, nil
+	return program, nil
 }
 
 // Holds evaluates the condition for the live object, which is nil if there is
@@ -78,9 +87,13 @@ func (c *Condition) Holds(ctx context.Context, object map[string]any, now time.T
 	if object != nil {
 		variables["object"] = object
 	}
+	return evaluate(ctx, c.program, variables)
+}
+
+func evaluate(ctx context.Context, program cel.Program, variables map[string]any) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	result, _, err := c.program.ContextEval(ctx, variables)
+	result, _, err := program.ContextEval(ctx, variables)
 	holds, isBool := result.(types.Bool)
 	if err != nil || !isBool {
 		return false, ErrEvaluation
