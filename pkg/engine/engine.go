@@ -39,7 +39,9 @@ type Config struct {
 	StrandedGrace time.Duration
 	// Replications runs the reconcilers for Tenants and replications.
 	Replications bool
-	Clock        clock.WithTicker
+	// Permits runs the reconciler for permits and their templates.
+	Permits bool
+	Clock   clock.WithTicker
 }
 
 // Engine runs the reconcilers while this replica leads.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/load"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/permit"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/replication"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenancy"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenant"
@@ -113,6 +115,9 @@ func newTerm(ctx context.Context, config Config, book *ledger.Ledger, lease *lea
 	if config.Replications {
 		err = t.addReplications(ctx)
 	}
+	if config.Permits && err == nil {
+		err = t.addPermits()
+	}
 	return t, err
 }
 
@@ -163,6 +168,29 @@ func (t *term) addReplications(ctx context.Context) error {
 	}
 	t.families = append(t.families, marks.Replications, marks.Tenants)
 	t.loops = append(t.loops, tenants.Run, replications.Run)
+	return nil
+}
+
+func (t *term) addPermits() error {
+	addons := t.ownInformers.Addons().V1beta2()
+	permits, err := permit.New(permit.Config{
+		Applier:         t.applier,
+		Loader:          load.Loader{Clients: t.applier.Clients, Kinds: t.applier.Kinds},
+		Events:          t.events,
+		Cluster:         t.cluster,
+		ServerNamespace: t.Accounts.ServerNamespace,
+		Client:          t.own.AddonsV1beta2(),
+		Permits:         addons.ResourcePermits().Informer(),
+		Templates:       addons.ResourcePermitTemplates().Informer(),
+		GlobalTemplates: addons.GlobalResourcePermitTemplates().Informer(),
+		Namespaces:      t.clusterInformers.Core().V1().Namespaces().Informer(),
+	})
+	if err != nil {
+		return err
+	}
+	t.families = append(t.families, marks.Permits)
+	// First, so that overdue permits end before anything else starts.
+	t.loops = slices.Insert(t.loops, 0, permits.Run)
 	return nil
 }
 

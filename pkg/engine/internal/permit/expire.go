@@ -1,0 +1,205 @@
+package permit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/tenure-k8s/tenure/internal/marks"
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/events"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/engine/phase"
+)
+
+// deadline is when a permit expires by itself, if it does.
+func deadline(permit *addons.ResourcePermit) (time.Time, bool) {
+	if active := permit.Status.Active; active != nil && active.Until != nil {
+		return active.Until.Time, true
+	}
+	return phase.ReviewDeadline(permit)
+}
+
+// ended reports whether a permit may no longer hold anything.
+func ended(permit *addons.ResourcePermit, now time.Time) bool {
+	at, limited := deadline(permit)
+	return permit.Status.Phase == addons.PhaseExpired || permit.DeletionTimestamp != nil || limited && !now.Before(at)
+}
+
+// syncExpiry takes access away. It waits for no other step of the permit, for
+// no share of the engine's requests, and not for the write of the new phase.
+func (r *Reconciler) syncExpiry(ctx context.Context, name key) error {
+	permit, now := r.cached(name), r.Applier.Clock.Now()
+	if permit == nil {
+		return nil
+	}
+	if !ended(permit, now) {
+		if at, limited := deadline(permit); limited {
+			r.expiry.AddAfter(name, min(at.Sub(now), maxSleep))
+		}
+		return nil
+	}
+	// The other workers record the expiry at once, and the cleanup when that is over.
+	r.work.Add(name)
+	if len(r.Applier.Ledger.Slots(permit.UID)) == 0 {
+		return nil
+	}
+	defer r.work.Add(name)
+	if r.takeBack(ctx, parentOf(permit)); len(r.Applier.Ledger.Slots(permit.UID)) > 0 {
+		return tryAgain(nil)
+	}
+	return nil
+}
+
+// takeBack ends a permit's claims. Bindings go first, as they are the access.
+func (r *Reconciler) takeBack(ctx context.Context, parent apply.Parent) {
+	var bindings, rest []*ledger.Entry
+	for _, entry := range r.Applier.Ledger.OfParent(parent.UID) {
+		if apply.IsBinding(entry.Target) {
+			bindings = append(bindings, entry)
+		} else {
+			rest = append(rest, entry)
+		}
+	}
+	failures := r.Applier.Prune(ctx, parent, bindings)
+	r.revoke(ctx, parent.Parent, failures)
+	maps.Copy(failures, r.Applier.Prune(ctx, parent, rest))
+
+	// The account goes with a terminating namespace, so waiting for it would hold that namespace for ever.
+	if home := r.namespace(parent.Namespace); home != nil && home.DeletionTimestamp == nil {
+		return
+	}
+	if abandoned := r.Applier.AbandonRefused(ctx, parent.Parent, failures); len(abandoned) > 0 {
+		r.Events.Emit(events.Abandoned(referenceTo(parent.Parent), r.ServerNamespace, abandoned))
+	}
+}
+
+// revoke removes, as the server, the bindings that the permit created and its
+// account could not remove. It takes them out of failures.
+func (r *Reconciler) revoke(ctx context.Context, parent ledger.Parent, failures map[*ledger.Entry]error) {
+	var stuck []*ledger.Entry
+	for entry, err := range failures {
+		if entry.Created && !entry.Policy.Orphan && !errors.Is(err, apply.ErrLingering) {
+			stuck = append(stuck, entry)
+			delete(failures, entry)
+		}
+	}
+	remaining := map[ledger.ID]bool{}
+	for entry := range r.Applier.Prune(ctx, apply.Parent{Parent: parent, Identity: identity.Server}, stuck) {
+		remaining[entry.ID()] = true
+	}
+	var revoked []string
+	for _, entry := range stuck {
+		if !remaining[entry.ID()] {
+			revoked = append(revoked, entry.Target.String())
+		}
+	}
+	if slices.Sort(revoked); len(revoked) > 0 {
+		r.Events.Emit(events.Event{
+			Regarding: referenceTo(parent), Fallback: r.ServerNamespace,
+			Type: corev1.EventTypeWarning, Reason: "RevokedByServer", Action: "Revoke",
+			Note: "the execution account could not clean up, so the server revoked " + strings.Join(revoked, ", "),
+		})
+	}
+}
+
+// wrapUp records that a permit has ended and, once it is cleaned up, lets it go.
+func (s *step) wrapUp(ctx context.Context) error {
+	if s.permit.DeletionTimestamp == nil && s.permit.Status.Phase != addons.PhaseExpired {
+		return s.moveTo(ctx, addons.PhaseExpired)
+	}
+	failure := s.itemFailures(ledger.Pruning)
+	cleaned := len(s.Applier.Ledger.Slots(s.permit.UID)) == 0
+	if !cleaned && failure == nil {
+		// The cleanup is under way, and says when it is over.
+		return nil
+	}
+	if err := s.Applier.Ledger.Flush(ctx); err != nil {
+		return err
+	}
+	err := s.update(ctx, func(status *addons.ResourcePermitStatus) { s.report(status, because(managed.ReasonFailed, failure)) })
+	if err != nil || !cleaned {
+		return err
+	}
+	if s.permit.DeletionTimestamp == nil {
+		return s.deleteAfterRetention(ctx)
+	}
+	if err := s.vault.delete(ctx, s.permit.UID); err != nil {
+		return err
+	}
+	return s.setFinalizer(ctx, false)
+}
+
+func (s *step) deleteAfterRetention(ctx context.Context) error {
+	if keep := s.permit.Status.KeepUntil; keep != nil && s.now().Before(keep.Time) {
+		s.work.AddAfter(keyOf(s.permit), min(keep.Sub(s.now()), 10*maxSleep))
+		return nil
+	}
+	err := s.Client.ResourcePermits(s.permit.Namespace).Delete(ctx, s.permit.Name, *metav1.NewPreconditionDeleteOptions(string(s.permit.UID)))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete permit %s: %w", keyOf(s.permit), err)
+	}
+	return nil
+}
+
+// syncVanished makes one last attempt for a permit that went with its
+// finalizer stripped: nobody means to leave access behind by that.
+func (r *Reconciler) syncVanished(ctx context.Context, parent ledger.Parent) error {
+	if entries := r.Applier.Ledger.OfParent(parent.UID); len(entries) > 0 {
+		if i := slices.IndexFunc(entries, (*ledger.Entry).Claims); i >= 0 {
+			r.takeBack(ctx, apply.Parent{Parent: parent, Identity: entries[i].Identity})
+		}
+		grants := func(entry *ledger.Entry) bool {
+			return apply.IsBinding(entry.Target) && entry.Created && !entry.Policy.Orphan
+		}
+		if ctx.Err() != nil || slices.ContainsFunc(r.Applier.Ledger.OfParent(parent.UID), grants) {
+			return tryAgain(nil)
+		}
+		r.Applier.Ledger.Forget(parent.UID)
+	}
+	return r.vault.delete(ctx, parent.UID)
+}
+
+// findVanished looks for what is left of permits that went while no engine ran.
+func (r *Reconciler) findVanished(ctx context.Context) {
+	left := map[types.UID]ledger.Parent{}
+	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: r.ServerNamespace, Selector: vaultLabel}
+	_, err := r.Applier.Cluster.List(ctx, scope, func(secret *metav1.PartialObjectMetadata) {
+		uid := types.UID(secret.Labels[vaultLabel])
+		left[uid] = ledger.Parent{UID: uid}
+	})
+	for _, parent := range r.Applier.Ledger.Parents() {
+		if parent.Family == marks.Permits {
+			left[parent.UID] = parent
+		}
+	}
+	if len(left) == 0 && err == nil {
+		return
+	}
+	// Listed last, so that it has every permit that the others can belong to.
+	permits, listErr := r.Client.ResourcePermits(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err = errors.Join(err, listErr); err != nil {
+		klog.FromContext(ctx).Error(err, "What is left of deleted permits could not be searched for")
+		return
+	}
+	for _, permit := range permits.Items {
+		delete(left, permit.UID)
+	}
+	for _, parent := range left {
+		r.vanished.Add(parent)
+	}
+}
