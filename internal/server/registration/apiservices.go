@@ -36,13 +36,21 @@ const (
 // API is a group version to register.
 type API struct {
 	schema.GroupVersion
-	// Flag is the server flag that switches it on and off.
+	// Flag is the server flag that switches it on and off, if it has one.
 	Flag string
 }
 
 // Name is the name of the API's APIService.
 func (a API) Name() string {
 	return a.Version + "." + a.Group
+}
+
+// leave says how to let something else go on serving the API.
+func (a API) leave() string {
+	if a.Flag == "" {
+		return "do not run this server"
+	}
+	return fmt.Sprintf("start with --%s=false", a.Flag)
 }
 
 // Certificate yields the current CA bundle.
@@ -115,15 +123,15 @@ func (a *APIServices) checkFree(ctx context.Context, api API) error {
 		return fmt.Errorf("read APIService %s: %w", api.Name(), err)
 	}
 	if other, ours := live.Spec.Service, a.config.Service; other != nil && !owned(live) && (other.Namespace != ours.Namespace || other.Name != ours.Name) {
-		return fmt.Errorf("refusing to serve %s: Service %s/%s serves it. Start with --%s=false, or uninstall that server and delete APIService %s",
-			api.GroupVersion, other.Namespace, other.Name, api.Flag, api.Name())
+		return fmt.Errorf("refusing to serve %s: Service %s/%s serves it. Either %s, or uninstall that server and delete APIService %s",
+			api.GroupVersion, other.Namespace, other.Name, api.leave(), api.Name())
 	}
 
 	crds, err := a.crdsServing(ctx, api.GroupVersion)
 	if err != nil || len(crds) == 0 {
 		return err
 	}
-	keep := fmt.Sprintf("start with --%s=false", api.Flag)
+	keep := api.leave()
 	if owned(live) {
 		keep += " and delete APIService " + api.Name()
 	}

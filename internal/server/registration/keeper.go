@@ -42,14 +42,19 @@ func NewKeeper(name string, clock clock.Clock, sync func(context.Context) error)
 	return k
 }
 
+// Trigger asks for a sync, and does not wait for it.
+func (k *Keeper) Trigger() {
+	select {
+	case k.changed <- struct{}{}:
+	default:
+	}
+}
+
 // Watch syncs whenever an object whose name starts with prefix changes.
 func (k *Keeper) Watch(informer cache.SharedInformer, prefix string) error {
 	notify := func(obj any) {
 		if name, err := cache.DeletionHandlingObjectToName(obj); err == nil && strings.HasPrefix(name.Name, prefix) {
-			select {
-			case k.changed <- struct{}{}:
-			default:
-			}
+			k.Trigger()
 		}
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{

@@ -51,8 +51,8 @@ func (p Policy) Sync(ctx context.Context) error {
 func (p Policy) removeBinding(ctx context.Context, name string) error {
 	bindings := p.Cluster.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
 	live, err := bindings.Get(ctx, name, metav1.GetOptions{})
-	if err != nil || !owned(live) {
+	if err != nil {
 		return err
 	}
-	return bindings.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}})
+	return removeIfOwned(ctx, bindings, live)
 }

@@ -1,6 +1,6 @@
 // Package registration keeps in the cluster what the server needs there: its
-// APIServices and the protection policy. The shipped ClusterRole owns them all,
-// so they outlive the process and go with an uninstall.
+// APIServices, webhooks and protection policy. The shipped ClusterRole owns them
+// all, so they outlive the process and go with an uninstall.
 package registration
 
 import (
@@ -73,6 +73,23 @@ func ensure[T object](ctx context.Context, c client[T], want T, owner metav1.Own
 		_, err = c.Update(ctx, live, metav1.UpdateOptions{})
 		return err
 	})
+}
+
+type deleter interface {
+	Delete(ctx context.Context, name string, options metav1.DeleteOptions) error
+}
+
+// removeIfOwned deletes an object, provided that a server registered it.
+func removeIfOwned(ctx context.Context, c deleter, live metav1.Object) error {
+	if !owned(live) {
+		return nil
+	}
+	klog.FromContext(ctx).V(2).Info("Removing a registration", "object", klog.KObj(live))
+	err := c.Delete(ctx, live.GetName(), *metav1.NewPreconditionDeleteOptions(string(live.GetUID())))
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // owned reports whether a server registered the object.

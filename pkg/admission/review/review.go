@@ -1,0 +1,68 @@
+// Package review serves admission webhooks as create-only resources of the API
+// admission.tenure.dev/v1. kube-apiserver calls them through itself, so each
+// call is authenticated and authorized like any other request.
+package review
+
+import (
+	"context"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
+
+	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
+)
+
+// GroupVersion is the API that holds the review resources.
+var GroupVersion = schema.GroupVersion{Group: "admission.tenure.dev", Version: "v1"}
+
+// Handler decides one request. It must have no side effects, and may leave the
+// response's UID empty.
+type Handler func(context.Context, *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse
+
+// Hook is one review resource, and the webhooks that call it.
+type Hook struct {
+	// Resource is a lower-case plural, such as serviceaccountreviews.
+	Resource string
+	// Review answers the calls.
+	Review Handler
+	// Webhooks says what should be registered now. It is asked once a minute
+	// and after Environment.Resync.
+	Webhooks func() Webhooks
+	// Synced reports whether the hook's caches are filled. Until then the server
+	// is not ready, calls get 503, and neither function above is called.
+	Synced func() bool
+}
+
+// Environment is what a hook is built from, on every replica. Ask for informers
+// while building: the server starts them afterwards.
+type Environment struct {
+	// Cluster reads from kube-apiserver, as the server.
+	Cluster kubernetes.Interface
+	// ClusterInformers cache the cluster's kinds.
+	ClusterInformers informers.SharedInformerFactory
+	// Informers cache the server's own kinds. Use only those of enabled APIs.
+	Informers externalversions.SharedInformerFactory
+	// Authorizer says what the author of a request may do.
+	Authorizer authorizer.UnconditionalAuthorizer
+	// ServerUsername is the server's own identity.
+	ServerUsername string
+	// Clock tells the time.
+	Clock clock.WithTicker
+	// Resync has every hook asked for its webhooks again. It does not block.
+	Resync func()
+}
+
+// Allow admits a request.
+func Allow() *admissionv1.AdmissionResponse {
+	return &admissionv1.AdmissionResponse{Allowed: true}
+}
+
+// Deny refuses a request with the error's code and message.
+func Deny(err *apierrors.StatusError) *admissionv1.AdmissionResponse {
+	return &admissionv1.AdmissionResponse{Result: &err.ErrStatus}
+}

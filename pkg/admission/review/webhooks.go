@@ -1,0 +1,85 @@
+package review
+
+import (
+	"cmp"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ConfigurationPrefix and a hook's resource name its webhook configurations.
+// The shipped ClusterRole must list that name.
+const ConfigurationPrefix = "tenure-"
+
+const defaultTimeoutSeconds int32 = 10
+
+// Webhooks are what a hook wants registered. ClientConfig, SideEffects and
+// AdmissionReviewVersions are filled in, and the rest defaults as in Kubernetes.
+//
+// No rule may match the server's own kinds. The server would make that call
+// itself, and it has no credentials for webhooks.
+type Webhooks struct {
+	Validating []registrationv1.ValidatingWebhook
+	Mutating   []registrationv1.MutatingWebhook
+}
+
+// Configurations are webhook configurations with every default filled in, so
+// that they equal what the cluster stores.
+type Configurations struct {
+	Validating []*registrationv1.ValidatingWebhookConfiguration
+	Mutating   []*registrationv1.MutatingWebhookConfiguration
+}
+
+// Configure returns what the hooks want now. A hook with no webhooks of a type
+// has no configuration of that type.
+func Configure(hooks []Hook) Configurations {
+	var all Configurations
+	for _, hook := range hooks {
+		wanted, metadata := hook.Webhooks(), metav1.ObjectMeta{Name: ConfigurationPrefix + hook.Resource}
+		if len(wanted.Validating) > 0 {
+			c := (&registrationv1.ValidatingWebhookConfiguration{ObjectMeta: metadata, Webhooks: wanted.Validating}).DeepCopy()
+			for i := range c.Webhooks {
+				hook.completeValidating(&c.Webhooks[i])
+			}
+			all.Validating = append(all.Validating, c)
+		}
+		if len(wanted.Mutating) > 0 {
+			c := (&registrationv1.MutatingWebhookConfiguration{ObjectMeta: metadata, Webhooks: wanted.Mutating}).DeepCopy()
+			for i := range c.Webhooks {
+				hook.completeMutating(&c.Webhooks[i])
+			}
+			all.Mutating = append(all.Mutating, c)
+		}
+	}
+	return all
+}
+
+func (h Hook) completeValidating(w *registrationv1.ValidatingWebhook) {
+	// To this Service and port alone, kube-apiserver sends its own credentials.
+	// They are in system:masters, which priority and fairness never queues.
+	w.ClientConfig = registrationv1.WebhookClientConfig{Service: &registrationv1.ServiceReference{
+		Namespace: metav1.NamespaceDefault, Name: "kubernetes", Port: new(int32(443)), Path: new(h.path()),
+	}}
+	w.SideEffects = new(registrationv1.SideEffectClassNone)
+	w.AdmissionReviewVersions = []string{reviewKind.Version}
+	w.FailurePolicy = cmp.Or(w.FailurePolicy, new(registrationv1.Fail))
+	w.MatchPolicy = cmp.Or(w.MatchPolicy, new(registrationv1.Equivalent))
+	w.NamespaceSelector = cmp.Or(w.NamespaceSelector, &metav1.LabelSelector{})
+	w.ObjectSelector = cmp.Or(w.ObjectSelector, &metav1.LabelSelector{})
+	w.TimeoutSeconds = cmp.Or(w.TimeoutSeconds, new(defaultTimeoutSeconds))
+	for i := range w.Rules {
+		w.Rules[i].Scope = cmp.Or(w.Rules[i].Scope, new(registrationv1.AllScopes))
+	}
+}
+
+func (h Hook) completeMutating(w *registrationv1.MutatingWebhook) {
+	v := registrationv1.ValidatingWebhook{
+		Rules: w.Rules, FailurePolicy: w.FailurePolicy, MatchPolicy: w.MatchPolicy,
+		NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, TimeoutSeconds: w.TimeoutSeconds,
+	}
+	h.completeValidating(&v)
+	w.ClientConfig, w.SideEffects, w.AdmissionReviewVersions = v.ClientConfig, v.SideEffects, v.AdmissionReviewVersions
+	w.Rules, w.FailurePolicy, w.MatchPolicy = v.Rules, v.FailurePolicy, v.MatchPolicy
+	w.NamespaceSelector, w.ObjectSelector, w.TimeoutSeconds = v.NamespaceSelector, v.ObjectSelector, v.TimeoutSeconds
+	w.ReinvocationPolicy = cmp.Or(w.ReinvocationPolicy, new(registrationv1.NeverReinvocationPolicy))
+}
