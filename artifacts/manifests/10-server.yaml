@@ -8,8 +8,8 @@ metadata:
   labels:
     app.kubernetes.io/name: tenure
 ---
-# This role also owns the APIServices and admission policies that the server
-# registers. Deleting it removes them.
+# This role also owns the APIServices, admission policies and webhooks that the
+# server registers. Deleting it removes them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -54,7 +54,10 @@ rules:
     verbs: [create]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
-    resourceNames: [v1beta2.capsule.clastix.io]
+    resourceNames:
+      - v1beta2.capsule.clastix.io
+      - v1beta2.addons.projectcapsule.dev
+      - v1.admission.tenure.dev
     verbs: [update]
   # Keep the protection policy in place.
   - apiGroups: [admissionregistration.k8s.io]
@@ -72,6 +75,19 @@ rules:
       - tenure-protection-permits
       - tenure-protection-permit-controller
     verbs: [update, delete]
+  # Keep the webhooks in place.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames:
+      - tenure-serviceaccountreviews
+    verbs: [update, delete]
+  # Revoke what a permit granted, when its own account no longer can.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings, clusterrolebindings]
+    verbs: [delete]
   # Keep the bindings of Tenants' executors.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
@@ -104,10 +120,10 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [create, update, delete]
-  # The serving certificate.
+  # The serving certificate, and the Secret values of permits.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create, update]
+    verbs: [create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
