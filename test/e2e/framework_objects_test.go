@@ -164,7 +164,7 @@ func (f *fixture) apply(manifest string, vars []string) (last ref, err error) {
 }
 
 // DeleteLater deletes an object when the test ends, if it can. Apply does this
-// by itself; what kubectl or a client made needs the call.
+// by itself; what kubectl or a client made needs the call. A permit is expired first.
 func (f *fixture) DeleteLater(r ref) {
 	admin := f.admin.With(f.t)
 	f.t.Cleanup(func() {
@@ -172,6 +172,7 @@ func (f *fixture) DeleteLater(r ref) {
 		if !strings.HasSuffix(r.Kind, ".k8s.io") && f.t == f.admin.t {
 			admin.restoreServer()
 		}
+		admin.expireIfPermit(r)
 		if admin.TryDelete(r) == nil {
 			// A parent should clean up while its Tenant still exists. One that
 			// the test left stuck on purpose is not worth a long wait.
