@@ -8,6 +8,9 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/marks"
 	"github.com/tenure-k8s/tenure/internal/server/registration"
+	"github.com/tenure-k8s/tenure/pkg/admission/accountguard"
+	"github.com/tenure-k8s/tenure/pkg/admission/review"
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry"
 )
@@ -20,18 +23,29 @@ type api struct {
 	storage     func(registry.Dependencies) (*genericapiserver.APIGroupInfo, error)
 	// families are those whose marks its parents write.
 	families []marks.Family
+	// hooks build the admission webhooks that come with it.
+	hooks []hookBuilder
 }
+
+type hookBuilder func(review.Environment) (review.Hook, error)
 
 type apiList []api
 
 // apis is everything that the server can serve. The shipped ClusterRole must
-// name the APIService of each.
+// name the APIService of each. A group's preferred version comes first.
 var apis = apiList{{
 	groupVersion: capsule.SchemeGroupVersion,
 	flag:         "enable-replications",
 	kinds:        "Tenants, TenantResources and GlobalTenantResources",
 	storage:      registry.CapsuleGroup,
 	families:     []marks.Family{marks.Replications, marks.Tenants},
+}, {
+	groupVersion: addons.SchemeGroupVersion,
+	flag:         "enable-permits",
+	kinds:        "ResourcePermits and their templates",
+	storage:      registry.PermitGroup,
+	families:     []marks.Family{marks.Permits},
+	hooks:        []hookBuilder{accountguard.New},
 }}
 
 func (l apiList) groupVersions() []schema.GroupVersion {
@@ -50,22 +64,62 @@ func (l apiList) families() []marks.Family {
 	return all
 }
 
+// registrations ends with the review API. That is always served, so that no
+// switch can leave its APIService without a server.
 func (l apiList) registrations() []registration.API {
 	var all []registration.API
 	for _, a := range l {
 		all = append(all, registration.API{GroupVersion: a.groupVersion, Flag: a.flag})
 	}
-	return all
+	return append(all, registration.API{GroupVersion: review.GroupVersion})
+}
+
+func (l apiList) hooks(env review.Environment) ([]review.Hook, error) {
+	var all []review.Hook
+	for _, a := range l {
+		for _, build := range a.hooks {
+			hook, err := build(env)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, hook)
+		}
+	}
+	return all, nil
+}
+
+// groups builds the storage, and merges the versions of each group: a group
+// can be installed only once.
+func (l apiList) groups(dependencies registry.Dependencies) ([]*genericapiserver.APIGroupInfo, error) {
+	var all []*genericapiserver.APIGroupInfo
+	byName := map[string]*genericapiserver.APIGroupInfo{}
+	for _, a := range l {
+		built, err := a.storage(dependencies)
+		if err != nil {
+			return nil, fmt.Errorf("build the storage of %s: %w", a.groupVersion, err)
+		}
+		group, found := byName[a.groupVersion.Group]
+		if !found {
+			group, byName[a.groupVersion.Group] = built, built
+			// The scheme also knows the versions that are switched off.
+			group.PrioritizedVersions = nil
+			all = append(all, group)
+		}
+		version := a.groupVersion.Version
+		group.VersionedResourcesStorageMap[version] = built.VersionedResourcesStorageMap[version]
+		group.PrioritizedVersions = append(group.PrioritizedVersions, a.groupVersion)
+	}
+	return all, nil
 }
 
 func (l apiList) install(server *genericapiserver.GenericAPIServer, dependencies registry.Dependencies) error {
-	for _, a := range l {
-		group, err := a.storage(dependencies)
-		if err != nil {
-			return fmt.Errorf("build the storage of %s: %w", a.groupVersion, err)
-		}
+	groups, err := l.groups(dependencies)
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
 		if err := server.InstallAPIGroup(group); err != nil {
-			return fmt.Errorf("install %s: %w", a.groupVersion, err)
+			return fmt.Errorf("install %s: %w", group.PrioritizedVersions[0].Group, err)
 		}
 	}
 	return nil

@@ -32,6 +32,8 @@ type Options struct {
 	concurrency   int
 	strandedGrace time.Duration
 	accounts      account.Defaults
+	// allowSelfApproval is the default for templates that do not say.
+	allowSelfApproval bool
 	// enabled holds the switch of each API, by flag name.
 	enabled map[string]*bool
 }
@@ -97,6 +99,8 @@ func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
 	for _, a := range apis {
 		fs.BoolVar(o.enabled[a.flag], a.flag, *o.enabled[a.flag], fmt.Sprintf("Serve %s (%s).", a.kinds, a.groupVersion))
 	}
+	fs.BoolVar(&o.allowSelfApproval, "allow-self-approval", o.allowSelfApproval,
+		"Let requestors approve their own permits, unless the template sets approvals.allowSelfApproval.")
 	fs.IntVar(&o.concurrency, "concurrency", o.concurrency, "How many workers write to the cluster at once.")
 	fs.DurationVar(&o.strandedGrace, "stranded-protection-grace", o.strandedGrace,
 		"How long an object stays protected when no parent claims it, as after a restore.")

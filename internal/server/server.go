@@ -41,6 +41,7 @@ type server struct {
 
 	api                *genericapiserver.GenericAPIServer
 	engine             *engine.Engine
+	admission          *admission
 	policy             *registration.Keeper
 	apiServices        *registration.Keeper
 	apiServiceInformer cache.SharedInformer
@@ -104,21 +105,39 @@ func (s *server) assemble() error {
 	if s.engine, err = s.newEngine(); err != nil {
 		return fmt.Errorf("build the engine: %w", err)
 	}
+	if s.admission, err = s.newAdmission(config); err != nil {
+		return err
+	}
 	return s.options.served().install(s.api, registry.Dependencies{
-		RESTOptions: config.RESTOptionsGetter,
-		Authorizer:  config.Authorization.Authorizer,
-		Accounts:    s.options.accounts,
-		Cluster:     s.cluster.client,
-		Items:       s.engine,
+		RESTOptions:       config.RESTOptionsGetter,
+		Authorizer:        config.Authorization.Authorizer,
+		Accounts:          s.options.accounts,
+		Cluster:           s.cluster.client,
+		Items:             s.engine,
+		AllowSelfApproval: s.options.allowSelfApproval,
+		Locks:             s.store,
+		LockPrefix:        s.storePrefix("locks"),
 	})
 }
 
+// storePrefix is where a part of the server keeps its own keys.
+func (s *server) storePrefix(part string) string {
+	return path.Join("/", s.options.recommended.Etcd.StorageConfig.Prefix, part)
+}
+
+// loopback configures a client of this replica's own API.
+func (s *server) loopback() *rest.Config {
+	config := rest.CopyConfig(s.api.LoopbackClientConfig)
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	return config
+}
+
 func (s *server) newKeepers(factory informers.SharedInformerFactory) error {
-	admission := factory.Admissionregistration().V1()
+	registered := factory.Admissionregistration().V1()
 	s.policy = registration.NewKeeper("protection-policy", s.clock, s.cluster.policy.Sync)
 	errs := []error{
-		s.policy.Watch(admission.ValidatingAdmissionPolicies().Informer(), protection.PolicyName),
-		s.policy.Watch(admission.ValidatingAdmissionPolicyBindings().Informer(), protection.PolicyName),
+		s.policy.Watch(registered.ValidatingAdmissionPolicies().Informer(), protection.PolicyName),
+		s.policy.Watch(registered.ValidatingAdmissionPolicyBindings().Informer(), protection.PolicyName),
 	}
 	s.apiServices = registration.NewKeeper("apiservices-registered", s.clock, s.cluster.apiServices.Sync)
 	s.apiServiceInformer = s.cluster.apiServices.NewInformer()
@@ -130,18 +149,17 @@ func (s *server) newKeepers(factory informers.SharedInformerFactory) error {
 
 func (s *server) newEngine() (*engine.Engine, error) {
 	o := s.options
-	loopback := rest.CopyConfig(s.api.LoopbackClientConfig)
-	loopback.ContentType, loopback.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	return engine.New(engine.Config{
 		Cluster:       rest.CopyConfig(s.cluster.config),
-		Loopback:      loopback,
+		Loopback:      s.loopback(),
 		Store:         s.store,
-		StorePrefix:   path.Join("/", o.recommended.Etcd.StorageConfig.Prefix, "engine"),
+		StorePrefix:   s.storePrefix("engine"),
 		SoleReplica:   s.soleReplica,
 		Accounts:      o.accounts,
 		Concurrency:   o.concurrency,
 		StrandedGrace: o.strandedGrace,
 		Replications:  slices.Contains(o.served().families(), marks.Replications),
+		Permits:       slices.Contains(o.served().families(), marks.Permits),
 		Clock:         s.clock,
 	})
 }
@@ -167,7 +185,7 @@ func (s *server) serve(ctx context.Context) error {
 	prepared := s.api.PrepareRun()
 
 	group.Go(func() error { return prepared.RunWithContext(ctx) })
-	for _, run := range []func(context.Context){s.policy.Run, s.apiServices.Run, s.apiServiceInformer.RunWithContext} {
+	for _, run := range []func(context.Context){s.policy.Run, s.apiServices.Run, s.apiServiceInformer.RunWithContext, s.runAdmission} {
 		group.Go(func() error {
 			if await(ctx, listening) {
 				run(ctx)

@@ -51,7 +51,7 @@ func TestKubeconfigIsTheDefaultForDelegation(t *testing.T) {
 }
 
 func TestSwitchedOffAPIHasNoMarks(t *testing.T) {
-	if families := parse(t, "--enable-replications=false").served().families(); len(families) != 0 {
+	if families := parse(t, "--enable-replications=false", "--enable-permits=false").served().families(); len(families) != 0 {
 		t.Errorf("got %v", families)
 	}
 }

@@ -1,0 +1,61 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	genericapiserver "k8s.io/apiserver/pkg/server"
+
+	"github.com/tenure-k8s/tenure/internal/server/registration"
+	"github.com/tenure-k8s/tenure/pkg/admission/review"
+	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
+	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
+)
+
+// admission is the webhooks of the enabled APIs. Every replica runs it.
+type admission struct {
+	keeper    *registration.Keeper
+	informers externalversions.SharedInformerFactory
+}
+
+// newAdmission builds the hooks and serves them.
+func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admission, error) {
+	own, err := versioned.NewForConfig(s.loopback())
+	if err != nil {
+		return nil, err
+	}
+	webhooks := &registration.Webhooks{Cluster: s.cluster.client}
+	a := &admission{
+		keeper:    registration.NewKeeper("admission-webhooks", s.clock, webhooks.Sync),
+		informers: externalversions.NewSharedInformerFactory(own, 0),
+	}
+	webhooks.Hooks, err = s.options.served().hooks(review.Environment{
+		Cluster:          s.cluster.client,
+		ClusterInformers: config.SharedInformerFactory,
+		Informers:        a.informers,
+		Authorizer:       config.Authorization.Authorizer,
+		ServerUsername:   s.cluster.policy.Config.ServerUsername,
+		Clock:            s.clock,
+		Resync:           a.keeper.Trigger,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("build the webhooks: %w", err)
+	}
+	registered := config.SharedInformerFactory.Admissionregistration().V1()
+	return a, errors.Join(
+		a.keeper.Watch(registered.ValidatingWebhookConfigurations().Informer(), review.ConfigurationPrefix),
+		a.keeper.Watch(registered.MutatingWebhookConfigurations().Informer(), review.ConfigurationPrefix),
+		s.api.AddReadyzChecks(a.keeper),
+		review.Install(s.api, webhooks.Hooks),
+	)
+}
+
+// runAdmission registers no webhook before the APIService that answers it.
+func (s *server) runAdmission(ctx context.Context) {
+	s.admission.informers.Start(ctx.Done())
+	defer s.admission.informers.Shutdown()
+	if await(ctx, s.apiServices.Synced()) {
+		s.admission.keeper.Run(ctx)
+	}
+}
