@@ -28,7 +28,10 @@ func serverCertificate(f *fixture) *corev1.Secret {
 func TestServerRegistersItselfAndSaysWhenItIsReady(t *testing.T) {
 	f := parallel(t)
 	role := f.Get(refTo("ClusterRole", "", "tenure"))
-	for _, r := range []ref{serverAPIService, refTo("ValidatingAdmissionPolicy", "", "tenure-protection")} {
+	for _, r := range []ref{
+		serverAPIService, refTo("APIService", "", "v1beta2.addons.projectcapsule.dev"), refTo("APIService", "", "v1.admission.tenure.dev"),
+		refTo("ValidatingAdmissionPolicy", "", "tenure-protection"),
+	} {
 		f.Equal("owner of "+r.String(), f.Get(r).Text("metadata", "ownerReferences", "0", "uid"), string(role.GetUID()))
 	}
 	f.Equal("insecureSkipTLSVerify", f.Get(serverAPIService).Text("spec", "insecureSkipTLSVerify"), "")
@@ -39,7 +42,7 @@ func TestServerRegistersItselfAndSaysWhenItIsReady(t *testing.T) {
 	f.Must(err)
 	checks, err := client.RESTClient().Get().AbsPath("/readyz").Param("verbose", "true").DoRaw(f.Ctx())
 	f.Must(err)
-	f.Contains(string(checks), "[+]etcd ok", "[+]front-proxy-ca ok", "[+]protection-policy ok", "[+]apiservices-registered ok")
+	f.Contains(string(checks), "[+]etcd ok", "[+]front-proxy-ca ok", "[+]protection-policy ok", "[+]apiservices-registered ok", "[+]admission-webhooks ok")
 }
 
 func TestServerKeepsCertificateAndRegistrationAcrossARestart(t *testing.T) {
@@ -79,7 +82,7 @@ func TestServerUsesASuppliedCertificate(t *testing.T) {
 	f.Must(f.Absent(secret))
 }
 
-func TestServerRefusesAGroupVersionThatCRDsServe(t *testing.T) {
+func TestServerLeavesAGroupVersionToItsCRDs(t *testing.T) {
 	f := alone(t)
 	f.StopServer()
 	f.Delete(serverAPIService)
@@ -97,6 +100,11 @@ spec:
 	f.WaitText(serverAPIService, "true", "metadata", "labels", "kube-aggregator.kubernetes.io/automanaged")
 
 	f.Contains(f.ServerRefuses(), "refusing to serve capsule.clastix.io/v1beta2", crd.Name, "--enable-replications=false")
+
+	f.StartServer("--enable-replications=false")
+	_, permit := accountInUse(f)
+	f.SetPhase(permit, "Expired")
+	f.WaitGone(refTo("ConfigMap", f.ID, "granted"))
 	f.Equal("service of the CRDs' APIService", f.Get(serverAPIService).Text("spec", "service"), "")
 
 	f.Delete(crd)
