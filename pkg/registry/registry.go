@@ -4,7 +4,10 @@ package registry
 
 import (
 	"context"
+	"maps"
+	"slices"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
@@ -34,6 +37,13 @@ type Dependencies struct {
 	Cluster kubernetes.Interface
 	// Items backs the items subresource.
 	Items ItemSource
+	// AllowSelfApproval lets requestors approve their own permits, where the template does not say.
+	AllowSelfApproval bool
+	// Locks is the etcd on which replicas take turns. Without it, only the
+	// requests to this process do.
+	Locks *clientv3.Client
+	// LockPrefix is the key under which the locks are kept.
+	LockPrefix string
 }
 
 // ItemSource lists a parent's processed items.
@@ -79,6 +89,23 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 		"globaltenantresources/items":  items.NewREST(global, d.Items),
 	}
 	return group, nil
+}
+
+// MergeGroups joins separately built versions of the same API group, since a
+// server can install each group only once. It changes the first of each group.
+func MergeGroups(versions ...*genericapiserver.APIGroupInfo) []*genericapiserver.APIGroupInfo {
+	var groups []*genericapiserver.APIGroupInfo
+	for _, version := range versions {
+		i := slices.IndexFunc(groups, func(group *genericapiserver.APIGroupInfo) bool {
+			return group.PrioritizedVersions[0].Group == version.PrioritizedVersions[0].Group
+		})
+		if i < 0 {
+			groups = append(groups, version)
+			continue
+		}
+		maps.Copy(groups[i].VersionedResourcesStorageMap, version.VersionedResourcesStorageMap)
+	}
+	return groups
 }
 
 func newGroup(name string) *genericapiserver.APIGroupInfo {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/items"
@@ -28,6 +29,10 @@ func newScheme() *runtime.Scheme {
 	utilruntime.Must(capsule.AddToScheme(scheme))
 	addInternalVersion(scheme, capsule.SchemeGroupVersion)
 	utilruntime.Must(scheme.SetVersionPriority(capsule.SchemeGroupVersion))
+
+	utilruntime.Must(addons.AddToScheme(scheme))
+	addInternalVersion(scheme, addons.SchemeGroupVersion)
+	utilruntime.Must(scheme.SetVersionPriority(addons.SchemeGroupVersion))
 
 	utilruntime.Must(scheme.AddConversionFunc((*url.Values)(nil), (*managed.ProcessedItemOptions)(nil),
 		func(in, out any, _ conversion.Scope) error {

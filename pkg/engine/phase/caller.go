@@ -69,10 +69,7 @@ func (c *change) vote(ctx context.Context) error {
 }
 
 func (c *change) checkVoter(ctx context.Context) error {
-	if deadline, ok := ReviewDeadline(c.stored); ok && !c.now.Before(deadline) {
-		return fmt.Errorf("the time for a review ran out at %s (approvals.timeout)", format(deadline))
-	}
-	if err := c.checkReady(); err != nil {
+	if err := c.checkApprovable(); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(c.review().Approvals, func(vote addons.Vote) bool { return vote.Reviewer.Name == c.actor.Name }) {
@@ -81,7 +78,10 @@ func (c *change) checkVoter(ctx context.Context) error {
 	return c.checkApprover(ctx)
 }
 
-func (c *change) checkReady() error {
+func (c *change) checkApprovable() error {
+	if deadline, ok := ReviewDeadline(c.stored); ok && !c.now.Before(deadline) {
+		return fmt.Errorf("the time for a review ran out at %s (approvals.timeout)", format(deadline))
+	}
 	if !meta.IsStatusConditionTrue(c.next.Conditions, managed.ConditionReady) {
 		return errors.New("the permit cannot be approved until it is Ready")
 	}

@@ -92,7 +92,7 @@ func (c *change) autoApprove(ctx context.Context) error {
 	if !AutoApproves(ctx, c.stored) {
 		return errors.New("the permit needs a reviewer")
 	}
-	if err := c.checkReady(); err != nil {
+	if err := c.checkApprovable(); err != nil {
 		return err
 	}
 	c.decide(addons.VerdictApproved, "")

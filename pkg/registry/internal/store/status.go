@@ -17,6 +17,12 @@ func (r *REST[T]) Status() rest.Storage {
 	store := *r.Store
 	store.UpdateStrategy = strategy
 	store.ResetFieldsStrategy = strategy
+	if decide := r.resource.DecideStatus; decide != nil {
+		// This hook runs after the resourceVersion check, and again on each retry.
+		store.BeginUpdate = func(ctx context.Context, obj, old runtime.Object, _ *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
+			return func(context.Context, bool) {}, decide(ctx, obj.(T), old.(T))
+		}
+	}
 	return &statusREST{store: &store}
 }
 
@@ -54,7 +60,11 @@ type statusStrategy[T Object] struct {
 }
 
 func (s statusStrategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
-	return s.resetFields(fieldpath.MakePathOrDie("metadata"), fieldpath.MakePathOrDie("spec"))
+	paths := []fieldpath.Path{fieldpath.MakePathOrDie("metadata"), fieldpath.MakePathOrDie("spec")}
+	if s.resource.DecideStatus != nil {
+		paths = append(paths, fieldpath.MakePathOrDie("status"))
+	}
+	return s.resetFields(paths...)
 }
 
 func (s statusStrategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {

@@ -48,6 +48,15 @@ type Resource[T Object] struct {
 	AdmitSpec func(ctx context.Context, obj T) error
 	// AdmitDelete, if set, may refuse to delete an object, alone or in a collection.
 	AdmitDelete func(ctx context.Context, obj T) error
+	// AdmitUpdate, if set, may refuse any valid update through the main endpoint.
+	AdmitUpdate func(ctx context.Context, obj, old T) error
+	// Reserve, if set, is the last check of a new object. What it holds is
+	// released once the object is stored, or has failed to be.
+	Reserve func(ctx context.Context, obj T) (release func(), err error)
+	// DecideStatus, if set, takes a write to the status endpoint as a request:
+	// it replaces the status of obj with the one to store, or refuses. Since the
+	// server then writes every field, no field manager owns one.
+	DecideStatus func(ctx context.Context, obj, old T) error
 }
 
 // REST is the main endpoint of a resource.
@@ -84,7 +93,28 @@ func (r *REST[T]) ShortNames() []string {
 
 // Create runs AdmitSpec ahead of the admission chain.
 func (r *REST[T]) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
-	return r.Store.Create(ctx, obj, before(r.resource.AdmitSpec, validate), options)
+	admit, release := r.admitCreate(validate)
+	defer release()
+	return r.Store.Create(ctx, obj, admit, options)
+}
+
+// admitCreate returns the checks of a new object, and what to call after the write.
+func (r *REST[T]) admitCreate(validate rest.ValidateObjectFunc) (rest.ValidateObjectFunc, func()) {
+	admit := before(r.resource.AdmitSpec, validate)
+	var held func()
+	release := func() {
+		if held != nil {
+			held()
+			held = nil
+		}
+	}
+	return func(ctx context.Context, obj runtime.Object) (err error) {
+		release() // The registry may try more than once.
+		if err = admit(ctx, obj); err == nil && r.resource.Reserve != nil {
+			held, err = r.resource.Reserve(ctx, obj.(T))
+		}
+		return err
+	}, release
 }
 
 // Update implements rest.Updater. Patches and applies arrive here too.
@@ -97,12 +127,19 @@ func (r *REST[T]) Update(ctx context.Context, name string, info rest.UpdatedObje
 				return err
 			}
 		}
+		if r.resource.AdmitUpdate != nil {
+			if err := r.resource.AdmitUpdate(ctx, obj.(T), old.(T)); err != nil {
+				return err
+			}
+		}
 		if validateUpdate == nil {
 			return nil
 		}
 		return validateUpdate(ctx, obj, old)
 	}
-	obj, created, err := r.Store.Update(ctx, name, info, before(r.resource.AdmitSpec, validateCreate), admitUpdate, allowCreate, options)
+	admitCreate, release := r.admitCreate(validateCreate)
+	defer release()
+	obj, created, err := r.Store.Update(ctx, name, info, admitCreate, admitUpdate, allowCreate, options)
 	return obj, created, explainStrategicMerge(err)
 }
 

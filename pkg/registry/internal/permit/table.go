@@ -1,0 +1,53 @@
+package permit
+
+import (
+	"cmp"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
+)
+
+func columns() []store.Column[*addons.ResourcePermit] {
+	health := store.HealthColumns(func(p *addons.ResourcePermit) []metav1.Condition { return p.Status.Conditions })
+	ready, message, age := health[0], health[1], health[2]
+	message.Name, message.Wide = "Message", true
+	return []store.Column[*addons.ResourcePermit]{
+		{Name: "Reason", Description: "Why the permit was requested.", Cell: func(p *addons.ResourcePermit) any {
+			return p.Spec.Reason
+		}},
+		{Name: "Verdict", Description: "The outcome of the review.", Cell: func(p *addons.ResourcePermit) any {
+			return string(cmp.Or(p.Status.Review, &addons.Review{}).Verdict)
+		}},
+		{Name: "ActiveFrom", Description: "When the permit was activated.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
+			return timeCell(&cmp.Or(p.Status.Active, &addons.ActivePeriod{}).From)
+		}},
+		{Name: "ActiveUntil", Description: "When the permit expires.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
+			return timeCell(cmp.Or(p.Status.Active, &addons.ActivePeriod{}).Until)
+		}},
+		{Name: "Duration", Description: "How long the objects are granted for.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
+			return string(cmp.Or(p.Status.Request, &addons.Snapshot{Duration: p.Spec.Duration}).Duration)
+		}},
+		{Name: "KeepUntil", Description: "When the expired permit is deleted.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
+			return timeCell(p.Status.KeepUntil)
+		}},
+		{Name: "Phase", Description: "Where the permit stands.", Cell: func(p *addons.ResourcePermit) any {
+			return string(p.Status.Phase)
+		}},
+		ready,
+		message,
+		{Name: "Items", Description: "The number of processed items.", Type: "integer", Cell: func(p *addons.ResourcePermit) any {
+			return int64(p.Status.Size)
+		}},
+		age,
+	}
+}
+
+func timeCell(t *metav1.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}

@@ -1,0 +1,54 @@
+package registry
+
+import (
+	"k8s.io/apiserver/pkg/registry/rest"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/utils/clock"
+
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/items"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/permit"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/permittemplate"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
+)
+
+// PermitGroup builds the storage of addons.projectcapsule.dev/v1beta2.
+// MergeGroups joins it to other versions of that group.
+func PermitGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
+	backend := store.Backend{Typer: Scheme, Options: d.RESTOptions}
+	local, err := permittemplate.NewLocalStore(backend, d.Authorizer)
+	if err != nil {
+		return nil, err
+	}
+	global, err := permittemplate.NewGlobalStore(backend, d.Authorizer)
+	if err != nil {
+		local.Destroy()
+		return nil, err
+	}
+	permits, err := permit.NewStore(backend, permit.Config{
+		Authorizer:        d.Authorizer,
+		Cluster:           d.Cluster,
+		LocalTemplates:    local,
+		GlobalTemplates:   global,
+		Locks:             permit.NewLocks(d.Locks, d.LockPrefix),
+		Clock:             clock.RealClock{},
+		AllowSelfApproval: d.AllowSelfApproval,
+	})
+	if err != nil {
+		local.Destroy()
+		global.Destroy()
+		return nil, err
+	}
+
+	group := newGroup(addons.GroupName)
+	group.VersionedResourcesStorageMap[addons.SchemeGroupVersion.Version] = map[string]rest.Storage{
+		"resourcepermits":                      permits,
+		"resourcepermits/status":               permits.Status(),
+		"resourcepermits/items":                items.NewREST(permits, d.Items),
+		"resourcepermittemplates":              local,
+		"resourcepermittemplates/status":       local.Status(),
+		"globalresourcepermittemplates":        global,
+		"globalresourcepermittemplates/status": global.Status(),
+	}
+	return group, nil
+}
