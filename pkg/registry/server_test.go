@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/account"
 	"github.com/tenure-k8s/tenure/internal/caller"
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	generatedopenapi "github.com/tenure-k8s/tenure/pkg/generated/openapi"
@@ -93,7 +95,8 @@ func (s *server) Items(_ context.Context, parent types.UID) ([]managed.Processed
 	return s.items[parent], nil
 }
 
-func newServer(t *testing.T, accounts account.Defaults) *server {
+// newServer starts a replica. Those of one test share their storage.
+func newServer(t *testing.T, accounts account.Defaults, options ...func(*registry.Dependencies)) *server {
 	t.Helper()
 	config := genericapiserver.NewConfig(registry.Codecs)
 	config.ExternalAddress = "127.0.0.1:443"
@@ -106,7 +109,8 @@ func newServer(t *testing.T, accounts account.Defaults) *server {
 	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(generatedopenapi.GetOpenAPIDefinitions, namer)
 	registry.HideStrategicMerge(config.OpenAPIConfig, config.OpenAPIV3Config)
 
-	etcd := genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/"+t.Name(), registry.Codecs.LegacyCodec(v1beta2.SchemeGroupVersion)))
+	codec := registry.Codecs.LegacyCodec(v1beta2.SchemeGroupVersion, addons.SchemeGroupVersion)
+	etcd := genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/"+t.Name(), codec))
 	etcd.StorageConfig.Transport.ServerList = []string{etcdEndpoint}
 	etcd.EnableWatchCache, etcd.SkipHealthEndpoints = false, true
 	must(t, etcd.ApplyTo(config))
@@ -116,17 +120,30 @@ func newServer(t *testing.T, accounts account.Defaults) *server {
 	t.Cleanup(api.Destroy)
 	s := &server{t: t, handler: api.Handler, items: map[types.UID][]managed.ProcessedItem{}}
 	accounts.ServerNamespace = "tenure-system"
-	group, err := registry.CapsuleGroup(registry.Dependencies{
+	dependencies := registry.Dependencies{
 		RESTOptions: config.RESTOptionsGetter,
 		Authorizer:  authorizer.AuthorizerFunc(authorize),
 		Accounts:    accounts,
 		Cluster:     newCluster(t),
 		Items:       s,
-	})
+	}
+	for _, option := range options {
+		option(&dependencies)
+	}
+	capsuleGroup, err := registry.CapsuleGroup(dependencies)
 	must(t, err)
-	must(t, api.InstallAPIGroup(group))
+	permitGroup, err := registry.PermitGroup(dependencies)
+	must(t, err)
+	must(t, api.InstallAPIGroups(registry.MergeGroups(capsuleGroup, permitGroup)...))
 	api.PrepareRun()
 	return s
+}
+
+func withSharedLocks(t *testing.T) func(*registry.Dependencies) {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{etcdEndpoint}})
+	must(t, err)
+	t.Cleanup(func() { must(t, client.Close()) })
+	return func(d *registry.Dependencies) { d.Locks, d.LockPrefix = client, "/"+t.Name()+"/locks" }
 }
 
 func authenticate(r *http.Request) (*authenticator.Response, bool, error) {
@@ -165,6 +182,7 @@ func newCluster(t *testing.T) kubernetes.Interface {
 			ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{v1beta2.TenantLabel: tenant}},
 		})
 	}
+	serve("/api/v1/namespaces/closing", corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "closing", DeletionTimestamp: new(metav1.Now())}})
 	serve("/api/v1", metav1.APIResourceList{APIResources: []metav1.APIResource{{Kind: "ConfigMap"}, {Kind: "Secret"}}})
 	mux.HandleFunc("/apis/flaky.example/v1", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	cluster := httptest.NewServer(mux)

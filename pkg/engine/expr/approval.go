@@ -41,7 +41,7 @@ func CompileApproval(source string) (*Approval, error) {
 	if cached, ok := approvals.Get(source); ok {
 		return cached.(*Approval), nil
 	}
-	program, err := compile(approvalEnv, source)
+	program, err := compileBoolean(approvalEnv, source)
 	if err != nil {
 		return nil, err
 	}

@@ -44,15 +44,15 @@ type Condition struct {
 // to follow a field path. An expression whose type is known only at run time,
 // such as object.immutable, is accepted, and fails in Holds if it is no boolean.
 func CompileCondition(source string) (*Condition, error) {
-	program, err := compile(conditionEnv, source)
+	program, err := compileBoolean(conditionEnv, source)
 	if err != nil {
 		return nil, err
 	}
 	return &Condition{program: program}, nil
 }
 
-// compile compiles a boolean expression.
-func compile(newEnv func() (*cel.Env, error), source string) (cel.Program, error) {
+// compileBoolean compiles an expression that must give a boolean.
+func compileBoolean(newEnv func() (*cel.Env, error), source string) (cel.Program, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("must not be empty")
 	}
