@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	maxErrors      = 100
+	maxErrors = 100
+	// maxGathered is where the search for more faults stops.
+	maxGathered    = 10 * maxErrors
 	maxDetailBytes = 1024
 	maxKeyBytes    = 320
 )
@@ -22,16 +24,21 @@ func invalid(path *field.Path, format string, args ...any) *field.Error {
 	return field.Invalid(path, field.OmitValueType{}, fmt.Sprintf(format, args...))
 }
 
-// child is the path of a key, in brackets if a dot would misread.
+// child is the path of a key, in brackets if a dot would mislead.
 func child(path *field.Path, key string) *field.Path {
-	key = clip(key, maxKeyBytes)
-	switch {
-	case key == "" || strings.ContainsFunc(key, unprintable):
-		return path.Key(strconv.Quote(key))
-	case strings.ContainsAny(key, ".[] "):
-		return path.Key(key)
+	if key == "" || strings.ContainsAny(key, ".[] ") || strings.ContainsFunc(key, unprintable) {
+		return keyPath(path, key)
 	}
-	return path.Child(key)
+	return path.Child(clip(key, maxKeyBytes))
+}
+
+// keyPath is path[key], with a key that is safe to print.
+func keyPath(path *field.Path, key string) *field.Path {
+	key = clip(key, maxKeyBytes)
+	if key == "" || strings.ContainsFunc(key, unprintable) {
+		key = strconv.Quote(key)
+	}
+	return path.Key(key)
 }
 
 func unprintable(r rune) bool { return !unicode.IsPrint(r) }
