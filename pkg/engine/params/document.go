@@ -15,6 +15,8 @@ import (
 const (
 	maxSubschemas    = 12000
 	maxLocationBytes = 2048
+	// maxPointerBytes bounds the pointers of all subschemas together.
+	maxPointerBytes = 512 << 10
 	// maxScopes counts $id, $dynamicAnchor, and references into unknown keywords.
 	maxScopes = 256
 )
@@ -46,9 +48,10 @@ type document struct {
 	nodes     []*node
 	byPointer map[string]*node
 	// named has each resource under its URL, and each anchor under URL#name.
-	named    map[string]*node
-	scopes   int
-	patterns *patterns
+	named        map[string]*node
+	scopes       int
+	pointerBytes int
+	patterns     *patterns
 	// oldDialect is set if $schema names a draft that has additionalItems.
 	oldDialect bool
 	errs       field.ErrorList
@@ -75,6 +78,9 @@ func readDocument(value any, path *field.Path, m *meter) *document {
 	if len(d.nodes) > maxSubschemas {
 		d.fail(path, "may not have more than %d subschemas", maxSubschemas)
 	}
+	if d.pointerBytes > maxPointerBytes {
+		d.fail(path, "the JSON pointers of its subschemas may not add up to more than %d bytes", maxPointerBytes)
+	}
 	if d.scopes > maxScopes {
 		d.fail(path, "may not have more than %d uses of $id, $dynamicAnchor and references into unknown keywords", maxScopes)
 	}
@@ -82,7 +88,7 @@ func readDocument(value any, path *field.Path, m *meter) *document {
 }
 
 func (d *document) overLimit() bool {
-	return len(d.nodes) > maxSubschemas || d.scopes > maxScopes || len(d.errs) > maxGathered
+	return len(d.nodes) > maxSubschemas || d.pointerBytes > maxPointerBytes || d.scopes > maxScopes || len(d.errs) > maxGathered
 }
 
 func (d *document) fail(path *field.Path, format string, args ...any) {
@@ -105,6 +111,7 @@ func (d *document) read(value any, start *Subschema, base *url.URL) {
 			n.base = d.byPointer[s.Parent.Pointer].base
 		}
 		d.nodes = append(d.nodes, n)
+		d.pointerBytes += len(s.Pointer)
 		d.byPointer[s.Pointer] = n
 		d.readNames(n)
 		d.readDialect(n)

@@ -11,13 +11,18 @@ import (
 	"github.com/google/cel-go/parser"
 )
 
-// maxBuiltType bounds the types that an expression builds.
-const maxBuiltType = 64
+const (
+	// maxBuiltType bounds the types that an expression builds.
+	maxBuiltType = 64
+	// maxCheckerWork bounds the sum of the squares of the expressions' numbers of
+	// terms, since type-checking one takes quadratic time.
+	maxCheckerWork = 2_000_000
+)
 
 // screenExpression refuses CEL that would be slow to type-check. The checker
 // cannot be interrupted, and each step of x.map(a, {a: a}).map(a, {a: a})
 // doubles its work.
-func screenExpression(text string) error {
+func (c *ruleCompiler) screenExpression(text string) error {
 	if len(text) > maxExpressionBytes {
 		return fmt.Errorf("may not have more than %d bytes", maxExpressionBytes)
 	}
@@ -32,6 +37,16 @@ func screenExpression(text string) error {
 	if len(issues.GetErrors()) > 0 {
 		return errors.New("compilation failed: " + withHint(issues.ToDisplayString()))
 	}
+	terms := 0
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if e.Kind() != ast.LiteralKind {
+			terms++
+		}
+	}))
+	if c.checkerWork+terms*terms > maxCheckerWork {
+		return errors.New("the schema's expressions have too many terms; split long ones into several rules")
+	}
+	c.checkerWork += terms * terms
 	if builtType(tree.Expr(), map[string]int{}) > maxBuiltType {
 		return errors.New("builds lists or maps that are nested too deeply")
 	}

@@ -221,6 +221,8 @@ func TestCostlySchemasAreRefused(t *testing.T) {
 		"uses of $id":      many(300, `{"$id":"a%d"}`),
 		"instructions":     many(300, `{"pattern":"%da{1000}"}`),
 		"2048 bytes":       `{"properties":{"` + strings.Repeat("k", 3000) + `":{}}}`,
+		"524288 bytes":     `{"properties":{"` + strings.Repeat("k", 2000) + `":` + many(300, `{"a":%d}`) + `}}`,
+		"too many terms":   `{"x-kubernetes-validations":[{"rule":"` + strings.Repeat("[]==[]||", 1000) + `true"}]}`,
 		"128 schemas":      doubling(200, "NEXT", ""),
 		"fields in all":    doubling(40, `{"type":"object","properties":{"a":NEXT,"b":NEXT}}`, `"x-kubernetes-validations":[{"rule":"true"}],`),
 		"256 rules":        `{"x-kubernetes-validations":[` + join(257, func(int) string { return `{"rule":"true"}` }) + `]}`,

@@ -43,6 +43,7 @@ type rule struct {
 type ruleCompiler struct {
 	types        typer
 	count, bytes int
+	checkerWork  int
 	errs         field.ErrorList
 }
 
@@ -95,7 +96,7 @@ func (c *ruleCompiler) compileNode(n *node, list []any, path *field.Path) []rule
 			continue
 		}
 		r := rule{reason: readReason(f), suffix: readFieldPath(f, &self)}
-		if source := readRule(f); len(c.errs) == before {
+		if source := c.readRule(f); len(c.errs) == before {
 			r.validator = newValidator(f, self, source)
 			rules = append(rules, r)
 		}
@@ -132,7 +133,7 @@ func mayHoldRules(s *Subschema) bool {
 	return s.Pointer == ""
 }
 
-func readRule(f fields) apiextensionsv1.ValidationRule {
+func (c *ruleCompiler) readRule(f fields) apiextensionsv1.ValidationRule {
 	r := apiextensionsv1.ValidationRule{Reason: ptr.To(apiextensionsv1.FieldValueForbidden)}
 	r.Rule, _ = f.required("rule")
 	optional := func(key string) string {
@@ -154,10 +155,11 @@ func readRule(f fields) apiextensionsv1.ValidationRule {
 	} else if f.has("optionalOldSelf") {
 		f.fail("optionalOldSelf", "must be a boolean")
 	}
-	for key, text := range map[string]string{"rule": r.Rule, "messageExpression": r.MessageExpression} {
-		if err := screenExpression(text); err != nil {
-			f.fail(key, "%v", err)
-		}
+	if err := c.screenExpression(r.Rule); err != nil {
+		f.fail("rule", "%v", err)
+	}
+	if err := c.screenExpression(r.MessageExpression); err != nil {
+		f.fail("messageExpression", "%v", err)
 	}
 	return r
 }

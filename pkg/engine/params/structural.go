@@ -8,7 +8,7 @@ import (
 )
 
 // maxTypeSize bounds the fields that rules can see, summed over the rules.
-const maxTypeSize = 100_000
+const maxTypeSize = 25_000
 
 // typer derives the types that CEL sees, in the form that a CRD has.
 type typer struct {
