@@ -54,7 +54,8 @@ func (s *step) announce(ctx context.Context) error {
 				Labels: map[string]string{actorLabel: labelValue(transition.Actor.Name), actorKindLabel: string(transition.Actor.Type)},
 			})
 			if err != nil {
-				// The permit must not wait for its events. The next step tries again.
+				// The permit must not wait for its events, and may have no next step for hours.
+				s.work.AddAfter(keyOf(s.permit), maxSleep)
 				klog.FromContext(ctx).V(2).Info("Event not recorded", "permit", klog.KObj(s.permit), "err", err)
 				return
 			}

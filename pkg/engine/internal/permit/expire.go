@@ -22,6 +22,7 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/events"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
 	"github.com/tenure-k8s/tenure/pkg/engine/phase"
 )
@@ -174,8 +175,24 @@ func (r *Reconciler) syncVanished(ctx context.Context, parent ledger.Parent) err
 	return r.vault.delete(ctx, parent.UID)
 }
 
+// searchVanished does not give up, as what it has not found may be a binding.
+func (r *Reconciler) searchVanished(ctx context.Context) {
+	for failures := 1; ; failures++ {
+		err := r.findVanished(ctx)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		klog.FromContext(ctx).Error(err, "What is left of deleted permits could not be searched for")
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.Applier.Clock.After(loop.Backoff(failures)):
+		}
+	}
+}
+
 // findVanished looks for what is left of permits that went while no engine ran.
-func (r *Reconciler) findVanished(ctx context.Context) {
+func (r *Reconciler) findVanished(ctx context.Context) error {
 	left := map[types.UID]ledger.Parent{}
 	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: r.ServerNamespace, Selector: vaultLabel}
 	_, err := r.Applier.Cluster.List(ctx, scope, func(secret *metav1.PartialObjectMetadata) {
@@ -188,13 +205,12 @@ func (r *Reconciler) findVanished(ctx context.Context) {
 		}
 	}
 	if len(left) == 0 && err == nil {
-		return
+		return nil
 	}
 	// Listed last, so that it has every permit that the others can belong to.
 	permits, listErr := r.Client.ResourcePermits(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
-	if err = errors.Join(err, listErr); err != nil {
-		klog.FromContext(ctx).Error(err, "What is left of deleted permits could not be searched for")
-		return
+	if listErr != nil {
+		return errors.Join(err, listErr)
 	}
 	for _, permit := range permits.Items {
 		delete(left, permit.UID)
@@ -202,4 +218,5 @@ func (r *Reconciler) findVanished(ctx context.Context) {
 	for _, parent := range left {
 		r.vanished.Add(parent)
 	}
+	return err
 }

@@ -35,6 +35,9 @@ func (s *step) prepare(ctx context.Context) error {
 	if p == nil {
 		p = because(addons.ReasonTemplateRenderingFailed, err)
 	}
+	if p == nil {
+		p = because(addons.ReasonResourcesNotReady, s.vault.store(ctx, s.permit, secrets))
+	}
 	if p != nil {
 		return tryAgain(s.update(ctx, func(status *addons.ResourcePermitStatus) {
 			// A preview that is new on every render would be written on every retry.
@@ -43,9 +46,6 @@ func (s *step) prepare(ctx context.Context) error {
 			}
 			s.report(status, p)
 		}))
-	}
-	if err := s.vault.store(ctx, s.permit, secrets); err != nil {
-		return err
 	}
 	frozen := s.permit.DeepCopy()
 	frozen.Status.Request = d.snapshot

@@ -109,7 +109,7 @@ func (r *Reconciler) Run(ctx context.Context) {
 	group.Go(func() { r.work.Run(ctx, workers, r.sync) })
 	group.Go(func() { r.templates.Run(ctx, 2, r.syncTemplate) })
 	group.Go(func() { r.vanished.Run(ctx, 2, r.syncVanished) })
-	r.findVanished(ctx)
+	r.searchVanished(ctx)
 	group.Wait()
 	resetMetrics()
 }
