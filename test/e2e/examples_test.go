@@ -31,6 +31,10 @@ var exampleChecks = map[string]func(*fixture, ref){
 	"rbac-from-tenant-data.yaml": checkRBACExample,
 	"key-rotation.yaml":          checkKeyRotationExample,
 	"ca-certificate.yaml":        checkCACertificateExample,
+
+	"permit-namespace-admin.yaml": checkNamespaceAdminExample,
+	"permit-debug-access.yaml":    checkDebugAccessExample,
+	"permit-picker.yaml":          checkPickerExample,
 }
 
 var exampleNamespaces = []string{"payroll-prod", "storefront-prod", "storefront-test"}
