@@ -11,7 +11,12 @@ export KUBECONFIG=$dir/kubeconfig PATH=$dir/bin:$PATH
 examples=(hello pull-secret default-deny)
 
 show() {
-  printf '\n$ kubectl %s\n' "$*"
+  local shown=() argument
+  for argument; do
+    [[ $argument == *[{\ ]* ]] && argument="'$argument'"
+    shown+=("$argument")
+  done
+  printf '\n$ kubectl %s\n' "${shown[*]}"
   kubectl "$@"
 }
 
@@ -29,10 +34,56 @@ show get tenants
 show get globaltenantresources
 show get configmaps,secrets,networkpolicies -A -l projectcapsule.dev/managed-by=resources
 
+# A permit, from request to expiry. It is kept on record, so each run needs a new name.
+permit=fix-$(date +%s)
+developer=(--namespace=storefront-prod --as=developer --as-group=storefront-oncall)
+lead=(--namespace=storefront-prod --as=lead --as-group=storefront-leads)
+
+await() {
+  if ! kubectl wait -n storefront-prod "resourcepermit/$permit" --for="jsonpath=$1" --timeout=60s >/dev/null; then
+    show get resourcepermits -n storefront-prod -o wide
+    echo "The permit did not reach $1. The server's log is $dir/tenure.log." >&2
+    exit 1
+  fi
+}
+
+decide() {
+  show patch resourcepermit "$permit" "${lead[@]}" --subresource=status --type=merge -p "{\"status\":{\"phase\":\"$1\"}}"
+}
+
+# can-i exits with 1 when the answer is no.
+can_i() { show auth can-i delete deployments "${developer[@]}" || true; }
+
+show apply -f artifacts/examples/permit-namespace-admin.yaml
+# The developer may have one open permit, and an interrupted run may have left it.
+for earlier in $(kubectl get resourcepermits -n storefront-prod -l showcase=true -o name); do
+  kubectl patch -n storefront-prod "$earlier" --subresource=status --type=merge -p '{"status":{"phase":"Expired"}}' >/dev/null
+done
+show create "${developer[@]}" -f - <<END
+apiVersion: addons.projectcapsule.dev/v1beta2
+kind: ResourcePermit
+metadata: {name: $permit, labels: {showcase: "true"}}
+spec:
+  template: {kind: GlobalResourcePermitTemplate, name: namespace-admin}
+  params: {ticket: OPS-1042}
+  reason: checkout is down
+  duration: 30m
+END
+await '{.status.phase}=Requested'
+can_i
+decide Approved
+await '{.status.phase}=Active'
+show get resourcepermit "$permit" -n storefront-prod
+can_i
+decide Expired
+await '{.status.size}=0'
+can_i
+
 greetings='kubectl get configmaps -A --field-selector metadata.name=hello -o custom-columns=NAMESPACE:.metadata.namespace,GREETING:.data.greeting'
 cat <<END
 
-Tenure made those objects, and keeps them there. The cluster is still running.
+Tenure made the replicated objects, and keeps them there. It also made a developer
+admin, from a lead's approval until the permit ended. The cluster is still running.
 To use it from this folder, paste:
 
   export KUBECONFIG=$(printf %q "$KUBECONFIG") PATH=$(printf %q "$dir/bin"):"\$PATH"
