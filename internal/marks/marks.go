@@ -61,6 +61,9 @@ const (
 // EngineExtra is the user extra that the engine's impersonated requests carry.
 const EngineExtra = "tenure.dev/engine"
 
+// PermitCleanup is the value of EngineExtra while an ended permit is cleaned up, which no freeze may hold up.
+const PermitCleanup = "permit-cleanup"
+
 // Labels and Annotations list the keys that are always marks.
 var (
 	Labels      = []string{CreatedBy, ManagedBy, ProtectedBy, ReplicationProtection, PermitProtection, LegacyCreatedBy}

@@ -30,6 +30,8 @@ type endpoint struct {
 	kinds    *kinds.Mapper
 	resource kinds.Resource
 	target   ledger.Target
+	// subresource, if set, takes the patches.
+	subresource string
 }
 
 func (a *Applier) endpoint(username string, resource kinds.Resource, target ledger.Target) (endpoint, error) {
@@ -73,7 +75,11 @@ func (e endpoint) patch(ctx context.Context, kind types.PatchType, patch map[str
 	if err != nil {
 		return nil, err
 	}
-	object, err := e.metadata().Patch(ctx, e.target.Name, kind, body, options)
+	var subresources []string
+	if e.subresource != "" {
+		subresources = append(subresources, e.subresource)
+	}
+	object, err := e.metadata().Patch(ctx, e.target.Name, kind, body, options, subresources...)
 	if len(options.DryRun) == 0 {
 		e.record(ctx, "patch", err)
 	}

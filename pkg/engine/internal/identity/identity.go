@@ -3,6 +3,7 @@
 package identity
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"sync"
@@ -66,10 +67,7 @@ func (c *Clients) For(username string) (*Client, error) {
 	}
 	roundTripper := c.transport
 	if username != Server {
-		roundTripper = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{
-			UserName: username,
-			Extra:    map[string][]string{marks.EngineExtra: {"true"}},
-		}, roundTripper)
+		roundTripper = &impersonator{next: roundTripper, username: username}
 	}
 	client, err := newClient(c.config, &http.Client{Transport: roundTripper, Timeout: requestTimeout})
 	if err != nil {
@@ -89,6 +87,27 @@ func newClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
 		return nil, err
 	}
 	return &Client{Metadata: metadataClient, Dynamic: dynamic.New(restClient), REST: restClient}, nil
+}
+
+type extraKey struct{}
+
+// WithExtra gives the impersonated requests under ctx this user extra, in
+// place of the one that lets the engine past protection.
+func WithExtra(ctx context.Context, key, value string) context.Context {
+	return context.WithValue(ctx, extraKey{}, map[string][]string{key: {value}})
+}
+
+type impersonator struct {
+	next     http.RoundTripper
+	username string
+}
+
+func (i *impersonator) RoundTrip(request *http.Request) (*http.Response, error) {
+	extra, ok := request.Context().Value(extraKey{}).(map[string][]string)
+	if !ok {
+		extra = map[string][]string{marks.EngineExtra: {"true"}}
+	}
+	return transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: i.username, Extra: extra}, i.next).RoundTrip(request)
 }
 
 type gatedTransport struct {

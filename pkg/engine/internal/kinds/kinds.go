@@ -118,6 +118,28 @@ func (m *Mapper) ResolveAnyVersion(ctx context.Context, kind schema.GroupVersion
 	return Resource{}, notServed
 }
 
+// Payload is the kind that a subresource takes and gives, if it allows the verb. An empty name is the object itself.
+func (m *Mapper) Payload(ctx context.Context, resource Resource, subresource, verb string) (schema.GroupVersionKind, error) {
+	name := path.Join(resource.Resource, subresource)
+	for _, ttl := range []time.Duration{foundTTL, missingTTL} {
+		listed := m.list(ctx, resource.GroupVersion(), ttl)
+		i := slices.IndexFunc(listed.resources, func(r metav1.APIResource) bool { return r.Name == name })
+		switch {
+		case i < 0 && listed.err != nil && ttl == missingTTL:
+			return schema.GroupVersionKind{}, listed.err
+		case i < 0:
+		case !slices.Contains(listed.resources[i].Verbs, verb):
+			return schema.GroupVersionKind{}, fmt.Errorf("%s does not allow %s", name, verb)
+		case listed.resources[i].Version != "":
+			r := listed.resources[i]
+			return schema.GroupVersionKind{Group: r.Group, Version: r.Version, Kind: r.Kind}, nil
+		default:
+			return resource.GroupVersion().WithKind(listed.resources[i].Kind), nil
+		}
+	}
+	return schema.GroupVersionKind{}, fmt.Errorf("%s has no subresource %q", resource.Resource, subresource)
+}
+
 // Listable returns every kind that can be listed, once, in its preferred
 // version. If some groups could not be read, it returns the rest with an error.
 func (m *Mapper) Listable(ctx context.Context) ([]Resource, error) {

@@ -68,6 +68,7 @@ func (r *Reconciler) syncExpiry(ctx context.Context, name key) error {
 
 // takeBack ends a permit's claims. Bindings go first, as they are the access.
 func (r *Reconciler) takeBack(ctx context.Context, parent apply.Parent) {
+	ctx = identity.WithExtra(ctx, marks.EngineExtra, marks.PermitCleanup)
 	var bindings, rest []*ledger.Entry
 	for _, entry := range r.Applier.Ledger.OfParent(parent.UID) {
 		if apply.IsBinding(entry.Target) {
