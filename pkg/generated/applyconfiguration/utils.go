@@ -3,9 +3,11 @@
 package applyconfiguration
 
 import (
+	v1alpha1 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	managed "github.com/tenure-k8s/tenure/pkg/apis/managed"
+	addonsv1alpha1 "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/addons/v1alpha1"
 	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/addons/v1beta2"
 	apismanaged "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/apis/managed"
 	applyconfigurationcapsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/capsule/v1beta2"
@@ -19,7 +21,53 @@ import (
 // apply configuration type exists for the given GroupVersionKind.
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
-	// Group=addons.projectcapsule.dev, Version=v1beta2
+	// Group=addons.projectcapsule.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("Action"):
+		return &addonsv1alpha1.ActionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("AdmissionConfig"):
+		return &addonsv1alpha1.AdmissionConfigApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Apply"):
+		return &addonsv1alpha1.ApplyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Audience"):
+		return &addonsv1alpha1.AudienceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Capture"):
+		return &addonsv1alpha1.CaptureApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ChangeWindow"):
+		return &addonsv1alpha1.ChangeWindowApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ChangeWindowSpec"):
+		return &addonsv1alpha1.ChangeWindowSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ChangeWindowStatus"):
+		return &addonsv1alpha1.ChangeWindowStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Config"):
+		return &addonsv1alpha1.ConfigApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Exemption"):
+		return &addonsv1alpha1.ExemptionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Failure"):
+		return &addonsv1alpha1.FailureApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Match"):
+		return &addonsv1alpha1.MatchApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("MatchCondition"):
+		return &addonsv1alpha1.MatchConditionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Override"):
+		return &addonsv1alpha1.OverrideApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Period"):
+		return &addonsv1alpha1.PeriodApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Rule"):
+		return &addonsv1alpha1.RuleApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Schedule"):
+		return &addonsv1alpha1.ScheduleApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Span"):
+		return &addonsv1alpha1.SpanApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Step"):
+		return &addonsv1alpha1.StepApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Subject"):
+		return &addonsv1alpha1.SubjectApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Target"):
+		return &addonsv1alpha1.TargetApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Warning"):
+		return &addonsv1alpha1.WarningApplyConfiguration{}
+
+		// Group=addons.projectcapsule.dev, Version=v1beta2
 	case v1beta2.SchemeGroupVersion.WithKind("ActivePeriod"):
 		return &addonsv1beta2.ActivePeriodApplyConfiguration{}
 	case v1beta2.SchemeGroupVersion.WithKind("Actor"):

@@ -6,6 +6,7 @@ import (
 	fmt "fmt"
 	http "net/http"
 
+	addonsv1alpha1 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1alpha1"
 	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/capsule/v1beta2"
 	discovery "k8s.io/client-go/discovery"
@@ -15,6 +16,7 @@ import (
 
 type Interface interface {
 	Discovery() discovery.DiscoveryInterfaces
+	AddonsV1alpha1() addonsv1alpha1.AddonsV1alpha1Interface
 	AddonsV1beta2() addonsv1beta2.AddonsV1beta2Interface
 	CapsuleV1beta2() capsulev1beta2.CapsuleV1beta2Interface
 }
@@ -22,8 +24,14 @@ type Interface interface {
 // Clientset contains the clients for groups.
 type Clientset struct {
 	*discovery.DiscoveryClient
+	addonsV1alpha1 *addonsv1alpha1.AddonsV1alpha1Client
 	addonsV1beta2  *addonsv1beta2.AddonsV1beta2Client
 	capsuleV1beta2 *capsulev1beta2.CapsuleV1beta2Client
+}
+
+// AddonsV1alpha1 retrieves the AddonsV1alpha1Client
+func (c *Clientset) AddonsV1alpha1() addonsv1alpha1.AddonsV1alpha1Interface {
+	return c.addonsV1alpha1
 }
 
 // AddonsV1beta2 retrieves the AddonsV1beta2Client
@@ -80,6 +88,10 @@ func NewForConfigAndClient(c *rest.Config, httpClient *http.Client) (*Clientset,
 
 	var cs Clientset
 	var err error
+	cs.addonsV1alpha1, err = addonsv1alpha1.NewForConfigAndClient(&configShallowCopy, httpClient)
+	if err != nil {
+		return nil, err
+	}
 	cs.addonsV1beta2, err = addonsv1beta2.NewForConfigAndClient(&configShallowCopy, httpClient)
 	if err != nil {
 		return nil, err
@@ -109,6 +121,7 @@ func NewForConfigOrDie(c *rest.Config) *Clientset {
 // New creates a new Clientset for the given RESTClient.
 func New(c rest.Interface) *Clientset {
 	var cs Clientset
+	cs.addonsV1alpha1 = addonsv1alpha1.New(c)
 	cs.addonsV1beta2 = addonsv1beta2.New(c)
 	cs.capsuleV1beta2 = capsulev1beta2.New(c)
 

@@ -5,6 +5,7 @@ package externalversions
 import (
 	fmt "fmt"
 
+	v1alpha1 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,7 +38,11 @@ func (f *genericInformer) Lister() cache.GenericLister {
 // TODO extend this to unknown resources with a client pool
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
-	// Group=addons.projectcapsule.dev, Version=v1beta2
+	// Group=addons.projectcapsule.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithResource("changewindows"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Addons().V1alpha1().ChangeWindows().Informer()}, nil
+
+		// Group=addons.projectcapsule.dev, Version=v1beta2
 	case v1beta2.SchemeGroupVersion.WithResource("globalresourcepermittemplates"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Addons().V1beta2().GlobalResourcePermitTemplates().Informer()}, nil
 	case v1beta2.SchemeGroupVersion.WithResource("resourcepermits"):

@@ -5,6 +5,8 @@ package fake
 import (
 	applyconfiguration "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration"
 	clientset "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
+	addonsv1alpha1 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1alpha1"
+	fakeaddonsv1alpha1 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1alpha1/fake"
 	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1beta2"
 	fakeaddonsv1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/addons/v1beta2/fake"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/capsule/v1beta2"
@@ -121,6 +123,11 @@ var (
 	_ clientset.Interface = &Clientset{}
 	_ testing.FakeClient  = &Clientset{}
 )
+
+// AddonsV1alpha1 retrieves the AddonsV1alpha1Client
+func (c *Clientset) AddonsV1alpha1() addonsv1alpha1.AddonsV1alpha1Interface {
+	return &fakeaddonsv1alpha1.FakeAddonsV1alpha1{Fake: &c.Fake}
+}
 
 // AddonsV1beta2 retrieves the AddonsV1beta2Client
 func (c *Clientset) AddonsV1beta2() addonsv1beta2.AddonsV1beta2Interface {

@@ -3,6 +3,7 @@
 package scheme
 
 import (
+	addonsv1alpha1 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,7 @@ var Scheme = runtime.NewScheme()
 var Codecs = serializer.NewCodecFactory(Scheme)
 var ParameterCodec = runtime.NewParameterCodec(Scheme)
 var localSchemeBuilder = runtime.SchemeBuilder{
+	addonsv1alpha1.AddToScheme,
 	addonsv1beta2.AddToScheme,
 	capsulev1beta2.AddToScheme,
 }
