@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
@@ -43,6 +44,8 @@ type Hook struct {
 type Environment struct {
 	// Cluster reads from kube-apiserver, as the server.
 	Cluster kubernetes.Interface
+	// Metadata reads the metadata of any kind from kube-apiserver, as the server.
+	Metadata metadata.Interface
 	// ClusterInformers cache the cluster's kinds.
 	ClusterInformers informers.SharedInformerFactory
 	// Informers cache the server's own kinds. Use only those of enabled APIs.
@@ -51,6 +54,10 @@ type Environment struct {
 	Authorizer authorizer.UnconditionalAuthorizer
 	// ServerUsername is the server's own identity.
 	ServerUsername string
+	// ServerNamespace is where the server runs.
+	ServerNamespace string
+	// OwnAPIs are the group versions that the server serves, the review API included.
+	OwnAPIs []schema.GroupVersion
 	// Clock tells the time.
 	Clock clock.WithTicker
 	// Resync has every hook asked for its webhooks again. It does not block.
