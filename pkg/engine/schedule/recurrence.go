@@ -1,0 +1,94 @@
+package schedule
+
+import (
+	"iter"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// longestGap exceeds the wait for the rarest date: 29 February, across a century.
+const longestGap = 9 * 366 * day
+
+// recurrence is one entry of spec.schedules. It walks the local calendar, where
+// no day is ever missing, and only then asks the zone for instants. The cron
+// library's own search loses starts when the clocks change by half an hour,
+// and does not return from a skipped day.
+type recurrence struct {
+	expression
+	zone      *time.Location
+	duration  int64
+	wallClock bool
+	// except holds the local midnights of exceptDates.
+	except sets.Set[int64]
+}
+
+// starting merges the occurrences that start in [first, last].
+func (r *recurrence) starting(first, last int64) spans {
+	var found spans
+	for midnight := range r.dates(first-maxOffset, last+maxOffset) {
+		for occurrence := range r.on(midnight) {
+			if first <= occurrence.start && occurrence.start <= last {
+				found = found.add(occurrence)
+			}
+		}
+	}
+	return merge(found)
+}
+
+// startAfter returns the first start after t, or never.
+func (r *recurrence) startAfter(t int64) int64 {
+	start := never
+	for midnight := range r.dates(t-maxOffset, t+longestGap*int64(1+len(r.except))) {
+		// Where clocks go back over midnight, a later date can hold an earlier start.
+		if midnight-maxOffset > start {
+			break
+		}
+		for occurrence := range r.on(midnight) {
+			if occurrence.start > t {
+				start = min(start, occurrence.start)
+			}
+		}
+	}
+	return start
+}
+
+// dates yields the midnight of each date that has starts, between the dates of two readings.
+func (r *recurrence) dates(first, last int64) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for date := utc(floor(first, day)); date.Unix() <= last; {
+			if !r.inMonth(date.Month()) {
+				date = time.Date(date.Year(), date.Month()+1, 1, 0, 0, 0, 0, time.UTC)
+				continue
+			}
+			if r.onDay(date) && !r.except.Has(date.Unix()) && !yield(date.Unix()) {
+				return
+			}
+			date = date.Add(day * time.Second)
+		}
+	}
+}
+
+// on yields the occurrences of one date. Those of a repeated hour are out of order.
+func (r *recurrence) on(midnight int64) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		starts, ends := clockFrom(r.zone, midnight), clockFrom(r.zone, midnight+r.duration)
+		for _, timeOfDay := range r.times {
+			reading := midnight + timeOfDay
+			if r.wallClock {
+				// It is empty if the clocks jump over all of it.
+				occurrence := span{starts.reaches(reading), ends.reaches(reading + r.duration)}
+				if occurrence.start < occurrence.end && !yield(occurrence) {
+					return
+				}
+				continue
+			}
+			if t, ok := starts.beforeChange(reading); ok && !yield(span{t, t + r.duration}) {
+				return
+			}
+			if t, ok := starts.afterChange(reading); ok && !yield(span{t, t + r.duration}) {
+				return
+			}
+		}
+	}
+}
