@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/versioned"
 )
 
 // read decodes the inside of a YAML flow mapping.
@@ -119,7 +120,7 @@ func TestCacheCompilesOncePerVersion(t *testing.T) {
 	if unstored := get("", 1); get("a", 2) == same[0] || get("b", 1) == same[0] || get("", 1) == unstored {
 		t.Error("different templates share a blueprint")
 	}
-	for i := range cacheSize {
+	for i := range versioned.Capacity {
 		get(strconv.Itoa(i), 1)
 	}
 	if get("a", 1) == same[0] {

@@ -1,11 +1,13 @@
 // Package expr compiles and evaluates the CEL conditions that decide whether a
-// target is applied or a permit approved. It is pure: data in, a verdict out.
+// target is applied, a permit approved or a request matched. It is pure: data
+// in, a verdict out.
 package expr
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -53,6 +55,11 @@ func CompileCondition(source string) (*Condition, error) {
 
 // compileBoolean compiles an expression that must give a boolean.
 func compileBoolean(newEnv func() (*cel.Env, error), source string) (cel.Program, error) {
+	return compile(newEnv, source, []*cel.Type{cel.BoolType, cel.DynType})
+}
+
+// compile compiles an expression whose type is one of results.
+func compile(newEnv func() (*cel.Env, error), source string, results []*cel.Type, options ...cel.ProgramOption) (cel.Program, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("must not be empty")
 	}
@@ -69,11 +76,14 @@ func compileBoolean(newEnv func() (*cel.Env, error), source string) (cel.Program
 		return nil, fmt.Errorf("does not compile: %d:%d: %s",
 			first.Location.Line(), first.Location.Column()+1, strings.Join(strings.Fields(first.Message), " "))
 	}
-	if result := ast.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
+	if result := ast.OutputType(); !slices.ContainsFunc(results, func(t *cel.Type) bool { return result.IsExactType(t) }) {
+		if result.IsExactType(cel.DynType) {
+			return nil, errors.New("must be known to be a boolean: compare the field, as in object.spec.paused == true")
+		}
 		return nil, fmt.Errorf("must evaluate to a boolean, not %s", result)
 	}
-	// The base environment brings Kubernetes' cost limit.
-	program, err := env.Program(ast, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	// The base environment brings Kubernetes' cost limit, which an option may lower.
+	program, err := env.Program(ast, append(options, cel.InterruptCheckFrequency(celconfig.CheckFrequency))...)
 	if err != nil {
 		return nil, fmt.Errorf("does not compile: %w", err)
 	}
@@ -83,11 +93,15 @@ func compileBoolean(newEnv func() (*cel.Env, error), source string) (cel.Program
 // Holds evaluates the condition for the live object, which is nil if there is
 // none. The only error it returns is ErrEvaluation.
 func (c *Condition) Holds(ctx context.Context, object map[string]any, now time.Time) (bool, error) {
-	variables := map[string]any{"object": types.NullValue, "now": now.UTC()}
-	if object != nil {
-		variables["object"] = object
+	return evaluate(ctx, c.program, map[string]any{"object": orNull(object), "now": now.UTC()})
+}
+
+// orNull keeps CEL from taking a missing object for an empty one.
+func orNull(object map[string]any) any {
+	if object == nil {
+		return types.NullValue
 	}
-	return evaluate(ctx, c.program, variables)
+	return object
 }
 
 func evaluate(ctx context.Context, program cel.Program, variables map[string]any) (bool, error) {

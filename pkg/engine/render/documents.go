@@ -46,6 +46,30 @@ func decodeObjects(documents []*yaml.Node) ([]map[string]any, error) {
 	return objects, nil
 }
 
+func decodePatch(documents []*yaml.Node) (map[string]any, error) {
+	var patch map[string]any
+	decoder := stream.Decoder{UniqueKeys: true}
+	for _, document := range documents {
+		decoded, err := decoder.Decode(document)
+		object, isMap := decoded.(map[string]any)
+		switch {
+		case err != nil:
+			return nil, err
+		case decoded == nil:
+		case !isMap:
+			return nil, stream.Errorf(document.Content[0], "not an object")
+		case patch != nil:
+			return nil, stream.Errorf(document.Content[0], "more than one object")
+		default:
+			patch = object
+		}
+	}
+	if len(patch) == 0 {
+		return nil, errors.New("1:1: no object, or an empty one")
+	}
+	return patch, nil
+}
+
 func appendObjects(objects []map[string]any, decoded any) ([]map[string]any, error) {
 	object, isMap := decoded.(map[string]any)
 	if !isMap {

@@ -10,7 +10,10 @@ import (
 	"unicode"
 )
 
-const maxMessageLength = 256
+const (
+	maxMessageLength = 256
+	adviceToDig      = "; use dig for a map that may be missing"
+)
 
 var executionPosition = regexp.MustCompile(`^template: ` + regexp.QuoteMeta(rootName) + `:(\d+):(\d+): `)
 
@@ -26,7 +29,7 @@ var executionProblems = []struct {
 	{regexp.MustCompile(`>: template "(.*)" not defined$`), `template "$1" is not defined`},
 	{regexp.MustCompile(`>: wrong number of args for (\S+):`), `wrong number of arguments for $1`},
 	{regexp.MustCompile(`>: (?:range can't iterate|can't use .* to iterate)`), `range cannot iterate over this value`},
-	{regexp.MustCompile(`>: error calling index: index of (?:untyped nil|nil pointer)`), `index of nil; use dig for a map that may be missing`},
+	{regexp.MustCompile(`>: error calling index: index of (?:untyped nil|nil pointer)`), `index of nil` + adviceToDig},
 	{regexp.MustCompile(`>: error calling index: (?:reflect: slice )?index out of range`), `index out of range`},
 	{regexp.MustCompile(`>: error calling (eq|ne|lt|le|gt|ge): `), `$1 cannot compare values of these types`},
 	{regexp.MustCompile(`>: error calling (\w+): `), `$1 cannot take these arguments`},
@@ -69,6 +72,8 @@ func (t *Template) executionError(err, cause error) error {
 func (t *Template) describe(message string) string {
 	for _, problem := range executionProblems {
 		switch match := problem.pattern.FindStringSubmatch(message); {
+		case len(match) == 1 && t.lookup("dig") == nil:
+			return strings.TrimSuffix(problem.message, adviceToDig)
 		case len(match) == 1:
 			return problem.message
 		case len(match) == 2 && strings.Contains(t.source, match[1]):

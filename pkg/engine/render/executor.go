@@ -17,9 +17,8 @@ import (
 const maxMaskedSize = 4 * value.MaxSize
 
 var (
-	errOutputTooLarge = errors.New("the output is larger than 4 MiB")
-	errTooDeep        = errors.New("blocks and template calls are nested too deeply")
-	errMethodBytes    = errors.New("methods that return bytes are not available")
+	errTooDeep     = errors.New("blocks and template calls are nested too deeply")
+	errMethodBytes = errors.New("methods that return bytes are not available")
 )
 
 // executor runs one render at a time. Go binds functions to a template, not to
@@ -91,7 +90,7 @@ func (e *executor) run(ctx context.Context, in Input) (output, masked string, er
 	}
 	switch {
 	case e.overflowed:
-		return "", "", e.errorAt(parse.Pos(len(e.source)), "%w", errOutputTooLarge)
+		return "", "", e.errorAt(parse.Pos(len(e.source)), "%w", e.errOutputTooLarge)
 	case e.tracker.Active():
 		return e.output.String(), e.masked.String(), nil
 	default:
@@ -110,7 +109,7 @@ func (e *executor) Write(p []byte) (int, error) {
 }
 
 func (e *executor) emit(text, mask string) {
-	if e.overflowed || e.output.Len()+len(text) > value.MaxSize || e.masked.Len()+len(mask) > maxMaskedSize {
+	if e.overflowed || e.output.Len()+len(text) > e.maxOutput || e.masked.Len()+len(mask) > maxMaskedSize {
 		e.overflowed = true
 		return
 	}
@@ -131,7 +130,7 @@ func (e *executor) check() error {
 	case e.ctx.Err() != nil:
 		return e.stop(context.Cause(e.ctx))
 	case e.overflowed:
-		return e.stop(errOutputTooLarge)
+		return e.stop(e.errOutputTooLarge)
 	case e.depth > maxDepth:
 		return e.stop(errTooDeep)
 	default:
@@ -146,19 +145,12 @@ func (e *executor) step(delta int) (string, error) {
 
 // print writes v itself, and leaves Go nothing to print.
 func (e *executor) print(v any) (string, error) {
-	var text string
-	switch v := v.(type) {
-	case string:
-		text = v
-	case nil:
-		if e.missing != MissingZero {
-			text = "<no value>"
-		}
-	default:
+	text, isString := v.(string)
+	if !isString && (v != nil || e.missing != MissingZero) {
 		if _, err := value.Measure(v); err != nil {
 			return "", e.stop(err)
 		}
-		text = fmt.Sprint(v)
+		text = e.sprint(v)
 	}
 	e.emit(text, e.tracker.Mask(v, text))
 	return "", e.check()

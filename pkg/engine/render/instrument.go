@@ -37,6 +37,10 @@ type usage struct {
 	functions map[string]*funcs.Function
 	literals  map[string]bool
 	mutates   bool
+	// fields are the names that follow a dot or a variable directly.
+	fields map[string]bool
+	// passesData is set by a bare dot or $.
+	passesData bool
 }
 
 // instrumenter rewrites parse trees so that the executor sees every print,
@@ -48,7 +52,7 @@ type instrumenter struct {
 }
 
 func (t *Template) instrument() error {
-	t.functions, t.literals = map[string]*funcs.Function{}, map[string]bool{}
+	t.usage = usage{functions: map[string]*funcs.Function{}, literals: map[string]bool{}, fields: map[string]bool{}}
 	in := instrumenter{Template: t}
 	for _, name := range slices.Sorted(maps.Keys(t.trees)) {
 		in.list(t.trees[name].Root, 1)
@@ -100,7 +104,7 @@ func (in *instrumenter) branch(branch *parse.BranchNode, depth int) {
 
 func (in *instrumenter) action(action *parse.ActionNode) {
 	pipe, hook := action.Pipe, hookPrint
-	if last, ok := pipe.Cmds[len(pipe.Cmds)-1].Args[0].(*parse.IdentifierNode); ok && funcs.Lookup(last.Ident) != nil {
+	if last, ok := pipe.Cmds[len(pipe.Cmds)-1].Args[0].(*parse.IdentifierNode); ok && in.lookup(last.Ident) != nil {
 		hook = hookPrintResult
 	}
 	in.pipe(pipe)
@@ -154,9 +158,17 @@ func (in *instrumenter) operand(node parse.Node) parse.Node {
 		in.literals[node.Text] = true
 	case *parse.PipeNode:
 		in.pipe(node)
+	case *parse.DotNode:
+		in.passesData = true
 	case *parse.FieldNode:
+		in.fields[node.Ident[0]] = true
 		return splitFields(node, &node.Ident, 1)
 	case *parse.VariableNode:
+		if len(node.Ident) > 1 {
+			in.fields[node.Ident[1]] = true
+		} else if node.Ident[0] == "$" {
+			in.passesData = true
+		}
 		return splitFields(node, &node.Ident, 2)
 	case *parse.ChainNode:
 		node.Node = in.operand(node.Node)
@@ -166,7 +178,7 @@ func (in *instrumenter) operand(node parse.Node) parse.Node {
 }
 
 func (in *instrumenter) function(name *parse.IdentifierNode) {
-	if function := funcs.Lookup(name.Ident); function != nil {
+	if function := in.lookup(name.Ident); function != nil {
 		in.functions[name.Ident] = function
 		in.mutates = in.mutates || function.Mutates()
 	} else if !slices.Contains(builtins, name.Ident) {

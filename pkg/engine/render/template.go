@@ -9,6 +9,8 @@ import (
 	"text/template/parse"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/guard"
 	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/stream"
 )
@@ -46,6 +48,7 @@ type Input struct {
 
 // Template is a compiled Go template. It is safe for concurrent use.
 type Template struct {
+	dialect
 	source  string
 	missing MissingKey
 	timeout time.Duration
@@ -58,6 +61,10 @@ type Template struct {
 
 // Parse compiles up to 1 MiB of text. It refuses bad syntax and unknown functions.
 func Parse(text string, missing MissingKey) (*Template, error) {
+	return full.parse(text, missing)
+}
+
+func (d dialect) parse(text string, missing MissingKey) (*Template, error) {
 	switch missing {
 	case "":
 		missing = MissingZero
@@ -69,6 +76,7 @@ func Parse(text string, missing MissingKey) (*Template, error) {
 		return nil, errors.New("the template is larger than 1 MiB")
 	}
 	t := &Template{
+		dialect: d,
 		source:  strings.ReplaceAll(strings.TrimPrefix(text, stream.ByteOrderMark), "\r\n", "\n"),
 		missing: missing,
 		timeout: maxDuration,
@@ -89,19 +97,30 @@ func Parse(text string, missing MissingKey) (*Template, error) {
 // starts with "template:line:column" or, if the fault is in what was printed,
 // "output:line:column". It holds no data and no rendered text.
 func (t *Template) Objects(ctx context.Context, in Input) ([]map[string]any, error) {
+	return readOutput(ctx, t, in, decodeObjects)
+}
+
+// Patch is like Objects for an output that is exactly one object, which needs
+// no type or name but must not be empty or repeat a key.
+func (t *Template) Patch(ctx context.Context, in Input) (map[string]any, error) {
+	return readOutput(ctx, t, in, decodePatch)
+}
+
+func readOutput[T any](ctx context.Context, t *Template, in Input, decode func([]*yaml.Node) (T, error)) (T, error) {
+	var none T
 	output, masked, err := t.execute(ctx, in)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	documents, err := guard.Check(output, masked)
 	if err != nil {
-		return nil, fmt.Errorf("output:%w", err)
+		return none, fmt.Errorf("output:%w", err)
 	}
-	objects, err := decodeObjects(documents)
+	decoded, err := decode(documents)
 	if err != nil {
-		return nil, fmt.Errorf("output:%w", err)
+		return none, fmt.Errorf("output:%w", err)
 	}
-	return objects, nil
+	return decoded, nil
 }
 
 // Text renders the template under the same limits as Objects, and returns the
@@ -109,6 +128,12 @@ func (t *Template) Objects(ctx context.Context, in Input) ([]map[string]any, err
 func (t *Template) Text(ctx context.Context, in Input) (string, error) {
 	output, _, err := t.execute(ctx, Input{Data: in.Data})
 	return output, err
+}
+
+// MayRead reports whether a render could depend on that key of its data. It
+// errs towards true, as for a template that passes its data on whole.
+func (t *Template) MayRead(key string) bool {
+	return t.passesData || t.fields[key]
 }
 
 func (t *Template) execute(ctx context.Context, in Input) (output, masked string, err error) {

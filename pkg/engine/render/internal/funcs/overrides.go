@@ -16,18 +16,20 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/render/internal/value"
 )
 
+// goFunctions are Go's own, repeated here so that they are measured and guarded.
+var goFunctions = map[string]any{
+	"print":    fmt.Sprint,
+	"printf":   fmt.Sprintf,
+	"println":  fmt.Sprintln,
+	"html":     template.HTMLEscaper,
+	"js":       template.JSEscaper,
+	"urlquery": template.URLQueryEscaper,
+}
+
 // ownFunctions returns, by main name, the functions that Tenure adds and those
 // that it puts in place of Go's or the library's.
 func ownFunctions(library sprout.FunctionMap) map[string]implementation {
 	functions := map[string]any{
-		// Go's own, repeated here so that they are measured and guarded.
-		"print":    fmt.Sprint,
-		"printf":   fmt.Sprintf,
-		"println":  fmt.Sprintln,
-		"html":     template.HTMLEscaper,
-		"js":       template.JSEscaper,
-		"urlquery": template.URLQueryEscaper,
-
 		// The Sprig-compatible decoders return their error as the result.
 		"base64Decode": encoding.NewRegistry().Base64Decode,
 		"base32Decode": encoding.NewRegistry().Base32Decode,
@@ -55,6 +57,7 @@ func ownFunctions(library sprout.FunctionMap) map[string]implementation {
 		"generateAgePQKey":            generateAgePQKey,
 		"deterministicUUID":           deterministicUUID,
 	}
+	maps.Copy(functions, goFunctions)
 	for _, name := range []string{"add", "add1", "sub", "mul", "mulf", "div", "divf", "mod"} {
 		functions[name] = withLeadingNumber(adapt(library[name]))
 	}

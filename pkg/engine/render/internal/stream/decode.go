@@ -19,6 +19,9 @@ type Decoder struct {
 	// YAML12 keeps yes, no, on and off as strings and whole floats as floats.
 	// Otherwise scalars get the types that kubectl gives them.
 	YAML12 bool
+	// UniqueKeys refuses a mapping that spells a key twice. Otherwise the last
+	// one wins, as with kubectl.
+	UniqueKeys bool
 
 	depth, aliasDepth, aliasBytes int
 }
@@ -70,9 +73,9 @@ func (d *Decoder) sequence(node *yaml.Node) ([]any, error) {
 	return items, nil
 }
 
-// mapping lets the last of two equal keys win, as kubectl does.
 func (d *Decoder) mapping(node *yaml.Node) (map[string]any, error) {
 	members := make(map[string]any, len(node.Content)/2)
+	spelled := map[string]bool{} // A merged key may be overridden.
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		keyNode := node.Content[i]
 		member, err := d.Decode(node.Content[i+1])
@@ -88,6 +91,12 @@ func (d *Decoder) mapping(node *yaml.Node) (map[string]any, error) {
 		key, err := d.key(keyNode)
 		if err != nil {
 			return nil, err
+		}
+		if spelled[key] {
+			return nil, Errorf(keyNode, "a key is repeated")
+		}
+		if d.UniqueKeys {
+			spelled[key] = true
 		}
 		members[key] = member
 	}

@@ -1,0 +1,135 @@
+package windowspec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
+	"github.com/tenure-k8s/tenure/pkg/engine/render"
+)
+
+// reservedMetadata would change which object a patch is for, or who owns it.
+var reservedMetadata = []string{"uid", "resourceVersion", "generateName", "managedFields", "deletionTimestamp"}
+
+// Action patches each object of its targets, which are concrete and not Nodes.
+type Action struct {
+	Name    string
+	Targets []Target
+	// Captures are sorted by name.
+	Captures []Capture
+	// OnStart or OnEnd may be nil.
+	OnStart, OnEnd *Step
+}
+
+// Step is a server-side apply.
+type Step struct {
+	Subresource string
+	Force       bool
+
+	template *render.Template
+}
+
+// Render returns the patch for data.Target, with the payload's type and the
+// target's name and namespace filled in. Text from the target or a capture
+// cannot add to the structure that the template has.
+func (s *Step) Render(ctx context.Context, data Data, payload schema.GroupVersionKind) (map[string]any, error) {
+	patch, err := s.template.Patch(ctx, data.forStep())
+	if err != nil {
+		return nil, err
+	}
+	if patch["metadata"] == nil {
+		patch["metadata"] = map[string]any{}
+	}
+	metadata, isMap := patch["metadata"].(map[string]any)
+	if !isMap {
+		return nil, errors.New("the template's metadata is not an object")
+	}
+	for _, key := range reservedMetadata {
+		if _, set := metadata[key]; set {
+			return nil, fmt.Errorf("the template must not set metadata.%s", key)
+		}
+	}
+	target := unstructured.Unstructured{Object: data.Target}
+	for _, supplied := range []struct {
+		in         map[string]any
+		key, value string
+	}{
+		{patch, "apiVersion", payload.GroupVersion().String()},
+		{patch, "kind", payload.Kind},
+		{metadata, "name", target.GetName()},
+		{metadata, "namespace", target.GetNamespace()},
+	} {
+		// YAML reads an unquoted name such as 42 as a number.
+		if given, set := supplied.in[supplied.key]; set && fmt.Sprint(given) != supplied.value {
+			return nil, fmt.Errorf("the template's %s is not %q: leave it out, and the server fills it in", supplied.key, supplied.value)
+		}
+		supplied.in[supplied.key] = supplied.value
+	}
+	return patch, nil
+}
+
+func (c *compiler) account(spec *v1alpha1.ChangeWindowSpec, path *field.Path) {
+	if account := spec.ServiceAccount; account != nil {
+		c.format(account.Namespace, validation.IsDNS1123Label, path.Child("namespace"))
+		c.format(account.Name, validation.IsDNS1123Subdomain, path.Child("name"))
+	} else if len(spec.Actions) > 0 {
+		c.report(field.Required(path, "actions run as a ServiceAccount"))
+	}
+}
+
+func (c *compiler) actions(sources []v1alpha1.Action, path *field.Path) []Action {
+	var actions []Action
+	names := sets.New[string]()
+	for i, source := range sources {
+		item := path.Index(i)
+		c.key(source.Name, names, item)
+		if source.OnStart == nil && source.OnEnd == nil {
+			c.report(field.Required(item, "an action needs onStart, onEnd or both"))
+		}
+		actions = append(actions, Action{
+			Name:     source.Name,
+			Targets:  c.actionTargets(source.Targets, item.Child("targets")),
+			Captures: c.captures(source.Capture, item.Child("capture")),
+			OnStart:  c.step(source.OnStart, item.Child("onStart", "apply")),
+			OnEnd:    c.step(source.OnEnd, item.Child("onEnd", "apply")),
+		})
+	}
+	return actions
+}
+
+func (c *compiler) actionTargets(names []string, path *field.Path) []Target {
+	targets := c.references(names, path)
+	for _, target := range targets {
+		at := path.Index(slices.Index(names, target.Name))
+		if target.IsNode() {
+			c.report(field.Invalid(at, target.Name, "Nodes are for rules and warnings only"))
+		} else if !target.Concrete() {
+			c.report(field.Invalid(at, target.Name, "a pattern or a bare group is for rules and warnings only; give one version and kind, such as apps/v1 Deployment"))
+		}
+	}
+	return targets
+}
+
+func (c *compiler) step(source *v1alpha1.Step, path *field.Path) *Step {
+	if source == nil {
+		return nil
+	}
+	apply := source.Apply
+	c.subresource(apply.Subresource, path.Child("subresource"))
+	return &Step{Subresource: apply.Subresource, Force: apply.Force, template: c.template(apply.Template, maxTemplate, path.Child("template"))}
+}
+
+func (c *compiler) subresource(name string, path *field.Path) {
+	if strings.ContainsAny(name, "/.*") {
+		c.report(field.Invalid(path, name, "must be a plain name such as scale or status, without '/', '.' or '*'"))
+	}
+}
