@@ -41,7 +41,10 @@ type Config struct {
 	Replications bool
 	// Permits runs the reconciler for permits and their templates.
 	Permits bool
-	Clock   clock.WithTicker
+	// Windows runs the reconciler for ChangeWindows, each within the two limits.
+	Windows                                      bool
+	MaxWindowParticipants, MaxWindowJournalBytes int
+	Clock                                        clock.WithTicker
 }
 
 // Engine runs the reconcilers while this replica leads.

@@ -27,6 +27,7 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenancy"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenant"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/window"
 	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
 	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
 )
@@ -45,6 +46,7 @@ type term struct {
 	clusterInformers informers.SharedInformerFactory
 	ownInformers     externalversions.SharedInformerFactory
 	applier          *apply.Applier
+	sources          *watch.Sources
 	events           *events.Recorder
 
 	families []marks.Family
@@ -112,11 +114,15 @@ func newTerm(ctx context.Context, config Config, book *ledger.Ledger, lease *lea
 		Clock:       config.Clock,
 		Concurrency: config.Concurrency,
 	})
+	t.sources = watch.NewSources(ctx, t.applier.Cluster)
 	if config.Replications {
-		err = t.addReplications(ctx)
+		err = t.addReplications()
 	}
 	if config.Permits && err == nil {
 		err = t.addPermits()
+	}
+	if config.Windows && err == nil {
+		err = t.addWindows(lease)
 	}
 	return t, err
 }
@@ -138,7 +144,7 @@ func trim(object any) (any, error) {
 	return object, nil
 }
 
-func (t *term) addReplications(ctx context.Context) error {
+func (t *term) addReplications() error {
 	capsule := t.ownInformers.Capsule().V1beta2()
 	directory, err := tenancy.NewDirectory(t.clusterInformers.Core().V1().Namespaces().Informer(), capsule.Tenants().Informer())
 	if err != nil {
@@ -154,7 +160,7 @@ func (t *term) addReplications(ctx context.Context) error {
 	replications, err := replication.New(replication.Config{
 		Applier:    t.applier,
 		Loader:     load.Loader{Clients: t.applier.Clients, Kinds: t.applier.Kinds},
-		Sources:    watch.NewSources(ctx, t.applier.Cluster),
+		Sources:    t.sources,
 		Directory:  directory,
 		Executors:  tenants,
 		Accounts:   t.Accounts,
@@ -191,6 +197,25 @@ func (t *term) addPermits() error {
 	t.families = append(t.families, marks.Permits)
 	// First, so that overdue permits end before anything else starts.
 	t.loops = slices.Insert(t.loops, 0, permits.Run)
+	return nil
+}
+
+func (t *term) addWindows(lease *lease) error {
+	windows, err := window.New(window.Config{
+		Applier:         t.applier,
+		Sources:         t.sources,
+		Events:          t.events,
+		Secrets:         t.cluster.CoreV1().Secrets(t.Accounts.ServerNamespace),
+		Leading:         lease.check,
+		ServerNamespace: t.Accounts.ServerNamespace,
+		Limits:          window.Limits{Participants: t.MaxWindowParticipants, JournalBytes: t.MaxWindowJournalBytes},
+		Client:          t.own.AddonsV1alpha1().ChangeWindows(),
+		Windows:         t.ownInformers.Addons().V1alpha1().ChangeWindows().Informer(),
+	})
+	if err != nil {
+		return err
+	}
+	t.loops = append(t.loops, windows.Run)
 	return nil
 }
 

@@ -1,0 +1,261 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/engine/schedule"
+	"github.com/tenure-k8s/tenure/pkg/engine/windowspec"
+)
+
+const (
+	pageSize = 250
+	// journalOverhead is room for all of a journal but its participants.
+	journalOverhead = 1024
+)
+
+// preparation builds a journal. Any failure leaves none, so nothing is patched.
+type preparation struct {
+	*pass
+	span   schedule.Window
+	client *identity.Client
+
+	mu         sync.Mutex
+	candidates []candidate
+	seen       map[candidateKey]bool
+	size       int
+}
+
+// candidate is a participant that has been found, and not yet rendered.
+type candidate struct {
+	action       int
+	resource     kinds.Resource
+	object       *unstructured.Unstructured
+	namespaceUID types.UID
+}
+
+type candidateKey struct {
+	action int
+	uid    types.UID
+}
+
+// prepare lists, captures and renders.
+func (p *pass) prepare(ctx context.Context, span schedule.Window) (*journal, error) {
+	account := p.window.Spec.ServiceAccount
+	j := &journal{
+		Version: journalVersion, Window: p.window.Name, Identity: serviceaccount.MakeUsername(account.Namespace, account.Name),
+		Start: span.Start, Opened: p.now.UTC(), OpenUntil: openUntil(span, p.now),
+	}
+	client, err := p.Applier.Clients.For(j.Identity)
+	if err != nil {
+		return nil, err
+	}
+	work := &preparation{pass: p, span: span, client: client, seen: map[candidateKey]bool{}, size: journalOverhead}
+	if err := work.list(ctx); err != nil {
+		return nil, err
+	}
+	// An object that has gone since the list leaves its place empty.
+	rendered := make([]participant, len(work.candidates))
+	err = each(ctx, p.Applier.Concurrency, len(rendered), func(ctx context.Context, i int) (err error) {
+		rendered[i], err = work.render(ctx, work.candidates[i])
+		return err
+	})
+	j.Participants = slices.DeleteFunc(rendered, func(p participant) bool { return p.UID == "" })
+	j.Progress = strings.Repeat(string(waiting), len(j.Participants))
+	return j, err
+}
+
+// each runs work for 0 to n side by side, and starts no more after a failure.
+// It returns the error of the lowest index, so that a message stays the same from one try to the next.
+func each(ctx context.Context, limit, n int, work func(context.Context, int) error) error {
+	errs := make([]error, n)
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for i := 0; i < n && failed.Err() == nil; i++ {
+		group.Go(func() error {
+			errs[i] = work(ctx, i)
+			return errs[i]
+		})
+	}
+	_ = group.Wait() // The same errors are in errs.
+	return cmp.Or(append(errs, ctx.Err())...)
+}
+
+func (w *preparation) list(ctx context.Context) error {
+	var namespaces []metav1.ObjectMeta
+	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}
+	_, err := w.Applier.Cluster.List(ctx, scope, func(namespace *metav1.PartialObjectMetadata) {
+		if namespace.DeletionTimestamp == nil && w.spec.Selects(namespace, w.ServerNamespace, w.now) {
+			namespaces = append(namespaces, metav1.ObjectMeta{Name: namespace.Name, UID: namespace.UID})
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("list namespaces: %w", err)
+	}
+	for index, action := range w.spec.Actions {
+		for _, target := range action.Targets {
+			resource, err := w.Applier.Kinds.Resolve(ctx, target.Kind)
+			if err == nil && !resource.Namespaced {
+				err = apply.ClusterScopedError(resource)
+			}
+			if err == nil {
+				// One namespace at a time, as that may be all that the account is bound in.
+				err = each(ctx, w.Applier.Concurrency, len(namespaces), func(ctx context.Context, i int) error {
+					return w.listIn(ctx, candidate{action: index, resource: resource, namespaceUID: namespaces[i].UID}, namespaces[i].Name, target)
+				})
+			}
+			if err != nil {
+				return fmt.Errorf("action %s, target %s: %w", action.Name, target.Name, err)
+			}
+		}
+	}
+	slices.SortFunc(w.candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()), cmp.Compare(a.object.GetName(), b.object.GetName()),
+			cmp.Compare(a.object.GetUID(), b.object.GetUID()), cmp.Compare(a.action, b.action))
+	})
+	return nil
+}
+
+func (w *preparation) listIn(ctx context.Context, found candidate, namespace string, target windowspec.Target) error {
+	client := w.client.Dynamic.Resource(found.resource.GroupVersionResource).Namespace(namespace)
+	for options := (metav1.ListOptions{LabelSelector: target.Selector.String(), Limit: pageSize}); ; {
+		page, err := client.List(ctx, options)
+		if err != nil {
+			return err
+		}
+		for i := range page.Items {
+			if found.object = &page.Items[i]; found.object.GetDeletionTimestamp() != nil {
+				continue
+			}
+			if err := w.add(found); err != nil {
+				return err
+			}
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return nil
+		}
+	}
+}
+
+func (w *preparation) add(found candidate) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if key := (candidateKey{found.action, found.object.GetUID()}); !w.seen[key] {
+		w.seen[key] = true
+		w.candidates = append(w.candidates, found)
+	}
+	if len(w.candidates) > w.Limits.Participants {
+		return fmt.Errorf("the window has more than %d participants: narrow its selectors, or raise --max-window-participants", w.Limits.Participants)
+	}
+	return nil
+}
+
+func (w *preparation) render(ctx context.Context, c candidate) (result participant, err error) {
+	action := w.spec.Actions[c.action]
+	result = participant{
+		Action: action.Name, Target: apply.TargetOf(c.object), Version: c.resource.Version, UID: c.object.GetUID(), NamespaceUID: c.namespaceUID,
+	}
+	data := windowspec.Data{Target: c.object.Object, Window: w.span, Active: true, Now: w.now}
+	if data.Captured, err = w.capture(ctx, c, action.Captures); errors.Is(err, apply.ErrGone) {
+		return participant{}, nil
+	}
+	if err == nil {
+		result.OnStart, err = w.renderStep(ctx, c, action.OnStart, data)
+	}
+	if err == nil {
+		result.OnEnd, err = w.renderStep(ctx, c, action.OnEnd, data)
+	}
+	if err != nil {
+		return result, fmt.Errorf("action %s on %s: %w", action.Name, result.Target, err)
+	}
+	return result, w.reserve(result)
+}
+
+// capture reads each subresource once.
+func (w *preparation) capture(ctx context.Context, c candidate, captures []windowspec.Capture) (map[string]any, error) {
+	captured := map[string]any{}
+	read := map[string]*unstructured.Unstructured{"": c.object}
+	for _, capture := range captures {
+		var err error
+		if read[capture.Subresource] == nil {
+			if read[capture.Subresource], err = w.readSubresource(ctx, c, capture.Subresource); err != nil {
+				return nil, err
+			}
+		}
+		if captured[capture.Name], err = capture.Read(read[capture.Subresource].Object); err != nil {
+			return nil, fmt.Errorf("capture %s: %w", capture.Name, err)
+		}
+	}
+	return captured, nil
+}
+
+func (w *preparation) readSubresource(ctx context.Context, c candidate, name string) (*unstructured.Unstructured, error) {
+	if _, err := w.Applier.Kinds.Payload(ctx, c.resource, name, "get"); err != nil {
+		return nil, err
+	}
+	object, err := w.client.Dynamic.Resource(c.resource.GroupVersionResource).Namespace(c.object.GetNamespace()).
+		Get(ctx, c.object.GetName(), metav1.GetOptions{}, name)
+	switch {
+	case w.Applier.Kinds.IsAbsent(c.resource, err) || err == nil && object.GetUID() != "" && object.GetUID() != c.object.GetUID():
+		return nil, apply.ErrGone
+	case err != nil && !apierrors.IsForbidden(err):
+		// A subresource that is no object, such as a log, would be quoted in the error.
+		return nil, fmt.Errorf("subresource %s could not be read as an object (%s)", name, cmp.Or(string(apierrors.ReasonForError(err)), "no answer"))
+	}
+	return object, err
+}
+
+func (w *preparation) renderStep(ctx context.Context, c candidate, step *windowspec.Step, data windowspec.Data) (*patch, error) {
+	if step == nil {
+		return nil, nil
+	}
+	payload, err := w.Applier.Kinds.Payload(ctx, c.resource, step.Subresource, "patch")
+	if err != nil {
+		return nil, err
+	}
+	content, err := step.Render(ctx, data, payload)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := json.Marshal(content)
+	return &patch{Subresource: step.Subresource, Force: step.Force, Content: encoded}, err
+}
+
+// reserve counts a participant, its separator and its progress mark against the journal's size.
+func (w *preparation) reserve(p participant) error {
+	encoded, err := json.Marshal(p)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.size += len(encoded) + 2; w.size > w.Limits.JournalBytes {
+		return fmt.Errorf("the journal takes more than %d bytes: narrow the window, or raise --max-window-journal-bytes", w.Limits.JournalBytes)
+	}
+	return err
+}
+
+// openUntil is how long a window is certain to stay open. One with no end in reach is open for all of that reach.
+func openUntil(span schedule.Window, now time.Time) time.Time {
+	if !span.End.IsZero() {
+		return span.End
+	}
+	const day = 24 * time.Hour
+	return now.Add(schedule.Reach - day).Truncate(day).UTC()
+}
