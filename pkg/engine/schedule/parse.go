@@ -60,7 +60,7 @@ func (s *Schedule) addSchedules(schedules []v1alpha1.Schedule, path *field.Path)
 		case len(invalid) > 0:
 			errs = append(errs, invalid...)
 		case r.comes():
-			s.recurrences = append(s.recurrences, r)
+			s.recurrences, s.longest = append(s.recurrences, r), max(s.longest, r.longest())
 		default:
 			s.warnings = append(s.warnings, fmt.Sprintf("%s: %q names a date that never comes, so it opens no window", path.Child("cron"), schedule.Cron))
 		}

@@ -154,7 +154,7 @@ func FuzzParse(f *testing.F) {
 			if state.Active || len(parsed.Warnings()) == 0 {
 				t.Errorf("got %v and no warning", state)
 			}
-		case state.Active == state.Start.After(now), !state.End.IsZero() && !(state.End.After(now) && state.End.After(state.Start)):
+		case state.Active == state.Start.After(now), !state.End.IsZero() && state.End.Unix() <= max(now.Unix(), state.Start.Unix()):
 			t.Errorf("At(%v) = %v", now, state)
 		case !parsed.At(state.Start).Active, !state.End.IsZero() && parsed.At(state.End).Active:
 			t.Errorf("the window %v does not open at its start and close at its end", state.Window)

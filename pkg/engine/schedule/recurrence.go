@@ -23,6 +23,14 @@ type recurrence struct {
 	except sets.Set[int64]
 }
 
+// longest bounds an occurrence. Clocks have gone back by nearly a day.
+func (r *recurrence) longest() int64 {
+	if r.wallClock {
+		return r.duration + day
+	}
+	return r.duration
+}
+
 // starting merges the occurrences that start in [first, last].
 func (r *recurrence) starting(first, last int64) spans {
 	var found spans

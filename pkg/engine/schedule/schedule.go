@@ -17,8 +17,6 @@ const (
 	hour   = 60 * minute
 	day    = 24 * hour
 	reach  = int64(Reach / time.Second)
-	// longest exceeds every occurrence, even one that a change of the clocks stretches.
-	longest = int64(maxDuration/time.Second) + 2*day
 )
 
 // Window is a span of time that includes its start and excludes its end. Both
@@ -39,6 +37,8 @@ type State struct {
 type Schedule struct {
 	recurrences []*recurrence
 	periods     spans
+	// longest is the most that an occurrence can last.
+	longest int64
 	// openUntil and closedUntil are the end of an Active or Inactive override, or distantPast.
 	openUntil, closedUntil int64
 	warnings               []string
@@ -95,7 +95,7 @@ func (s *Schedule) Between(from, to time.Time) []Window {
 
 func (s *Schedule) stateAt(now int64) State {
 	t, periods := max(now, s.closedUntil), s.periodsAt(now)
-	if open, ok := s.open(reachBack(t), t, periods).around(t); ok {
+	if open, ok := s.openAround(t, reachBack(t), t, periods); ok {
 		return State{Active: t == now, Window: Window{Start: utc(max(open.start, s.closedUntil)), End: s.endOf(t, periods)}}
 	}
 	start := s.startAfter(t)
@@ -138,11 +138,21 @@ func (s *Schedule) open(first, last int64, periods spans) spans {
 	return open
 }
 
+// openAround returns the span of open that contains t. It looks close by first,
+// since a schedule of brief windows has tens of thousands in reach.
+func (s *Schedule) openAround(t, first, last int64, periods spans) (span, bool) {
+	near, ok := s.open(max(first, t-hour-s.longest), min(last, t+hour), periods).around(t)
+	if !ok || t-hour <= near.start && near.end <= t+hour {
+		return near, ok
+	}
+	return s.open(first, last, periods).around(t)
+}
+
 // endOf returns the end of the window that is open at t, or zero if it is out of reach.
 func (s *Schedule) endOf(t int64, periods spans) time.Time {
 	horizon := floor(t, minute) + reach
 	for {
-		open, _ := s.open(t-longest, horizon, periods).around(t)
+		open, _ := s.openAround(t, t-s.longest, horizon, periods)
 		if open.end <= horizon {
 			return utc(open.end)
 		}

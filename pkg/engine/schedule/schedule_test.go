@@ -156,6 +156,7 @@ func TestCalendar(t *testing.T) {
 		{"wall clock ends on the first pass", onWallClock(every("30 0 * * *", "1h", newYork)), "11-07 04:45", true, "11-07 04:30", "11-07 05:30"},
 		{"wall clock drops what is skipped whole", onWallClock(every("10 2 * * *", "30m", newYork)), "03-14 06:00", false, "03-15 06:10", "03-15 06:40"},
 		{"a fraction of a second is rounded up", every("0 0 * * *", "1ns", ""), "01-01 00:00", true, "01-01 00:00", "01-01 00:00:01"},
+		{"a brief occurrence after a long one", and(every("0 0 * * *", "12h", ""), every("0 12 * * *", "5m", "")), "01-01 12:04", true, "01-01 00:00", "01-01 12:05"},
 		{"an end just out of reach", every("0 0 1-20 * *", "24h", ""), "01-06 23:59:59", true, "01-01 00:00", ""},
 		{"an end just in reach", every("0 0 1-20 * *", "24h", ""), "01-07 00:00", true, "01-01 00:00", "01-21 00:00"},
 	})
@@ -212,7 +213,7 @@ func TestBetween(t *testing.T) {
 
 func TestAnswerDoesNotDependOnEarlierQuestions(t *testing.T) {
 	brief := during(every("*/2 * * * *", "45s", zurich), "01-13 12:01:10", "01-13 12:01:20")
-	for _, s := range []spec{brief, forced(brief, "Active", "01-13 12:01:05"), forced(brief, "Inactive", "01-13 12:00:30"), every("* * * * *", "1m", "")} {
+	for _, s := range []spec{brief, forced(brief, "Active", "01-13 12:01:05"), forced(brief, "Inactive", "01-13 12:00:30"), every("1 * * * *", "1h", "")} {
 		shared := mustParse(t, s)
 		walk := func(from string, step time.Duration) {
 			for i := range 100 {
