@@ -3,7 +3,6 @@ package registry
 import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericapiserver "k8s.io/apiserver/pkg/server"
-	"k8s.io/utils/clock"
 
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/items"
@@ -31,7 +30,7 @@ func PermitGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 		LocalTemplates:    local,
 		GlobalTemplates:   global,
 		Locks:             permit.NewLocks(d.Locks, d.LockPrefix),
-		Clock:             clock.RealClock{},
+		Clock:             d.Clock,
 		AllowSelfApproval: d.AllowSelfApproval,
 	})
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/internal/account"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
@@ -35,6 +36,8 @@ type Dependencies struct {
 	Accounts account.Defaults
 	// Cluster reads namespaces and discovery, as the server.
 	Cluster kubernetes.Interface
+	// Clock tells the time.
+	Clock clock.PassiveClock
 	// Items backs the items subresource.
 	Items ItemSource
 	// AllowSelfApproval lets requestors approve their own permits, where the template does not say.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
@@ -32,7 +33,9 @@ func newScheme() *runtime.Scheme {
 
 	utilruntime.Must(addons.AddToScheme(scheme))
 	addInternalVersion(scheme, addons.SchemeGroupVersion)
-	utilruntime.Must(scheme.SetVersionPriority(addons.SchemeGroupVersion))
+	utilruntime.Must(addonsalpha.AddToScheme(scheme))
+	addInternalVersion(scheme, addonsalpha.SchemeGroupVersion)
+	utilruntime.Must(scheme.SetVersionPriority(addons.SchemeGroupVersion, addonsalpha.SchemeGroupVersion))
 
 	utilruntime.Must(scheme.AddConversionFunc((*url.Values)(nil), (*managed.ProcessedItemOptions)(nil),
 		func(in, out any, _ conversion.Scope) error {

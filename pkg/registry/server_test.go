@@ -30,10 +30,12 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tenure-k8s/tenure/internal/account"
 	"github.com/tenure-k8s/tenure/internal/caller"
+	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
@@ -109,7 +111,7 @@ func newServer(t *testing.T, accounts account.Defaults, options ...func(*registr
 	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(generatedopenapi.GetOpenAPIDefinitions, namer)
 	registry.HideStrategicMerge(config.OpenAPIConfig, config.OpenAPIV3Config)
 
-	codec := registry.Codecs.LegacyCodec(v1beta2.SchemeGroupVersion, addons.SchemeGroupVersion)
+	codec := registry.Codecs.LegacyCodec(v1beta2.SchemeGroupVersion, addons.SchemeGroupVersion, addonsalpha.SchemeGroupVersion)
 	etcd := genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/"+t.Name(), codec))
 	etcd.StorageConfig.Transport.ServerList = []string{etcdEndpoint}
 	etcd.EnableWatchCache, etcd.SkipHealthEndpoints = false, true
@@ -126,6 +128,7 @@ func newServer(t *testing.T, accounts account.Defaults, options ...func(*registr
 		Accounts:    accounts,
 		Cluster:     newCluster(t),
 		Items:       s,
+		Clock:       clock.RealClock{},
 	}
 	for _, option := range options {
 		option(&dependencies)
@@ -134,7 +137,9 @@ func newServer(t *testing.T, accounts account.Defaults, options ...func(*registr
 	must(t, err)
 	permitGroup, err := registry.PermitGroup(dependencies)
 	must(t, err)
-	must(t, api.InstallAPIGroups(registry.MergeGroups(capsuleGroup, permitGroup)...))
+	windowGroup, err := registry.WindowGroup(dependencies)
+	must(t, err)
+	must(t, api.InstallAPIGroups(registry.MergeGroups(capsuleGroup, permitGroup, windowGroup)...))
 	api.PrepareRun()
 	return s
 }
@@ -183,7 +188,7 @@ func newCluster(t *testing.T) kubernetes.Interface {
 		})
 	}
 	serve("/api/v1/namespaces/closing", corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "closing", DeletionTimestamp: new(metav1.Now())}})
-	serve("/api/v1", metav1.APIResourceList{APIResources: []metav1.APIResource{{Kind: "ConfigMap"}, {Kind: "Secret"}}})
+	serve("/api/v1", metav1.APIResourceList{APIResources: []metav1.APIResource{{Kind: "ConfigMap", Namespaced: true}, {Kind: "Secret", Namespaced: true}}})
 	mux.HandleFunc("/apis/flaky.example/v1", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	cluster := httptest.NewServer(mux)
 	t.Cleanup(cluster.Close)

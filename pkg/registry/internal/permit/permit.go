@@ -5,11 +5,8 @@ package permit
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
@@ -93,7 +90,7 @@ func (*strategy) Prepare(ctx context.Context, p, old *addons.ResourcePermit) {
 	if value, err := p.Spec.Duration.Parse(); err == nil && old.Spec.Duration != "" && value == old.Spec.Duration.Value() {
 		p.Spec.Duration = old.Spec.Duration
 	}
-	if hasFinalizer(old) && isManifest(p) {
+	if hasFinalizer(old) && store.IsManifest(p, old) {
 		addFinalizer(p)
 	}
 }
@@ -112,18 +109,6 @@ func (s *strategy) Validate(ctx context.Context, p, old *addons.ResourcePermit) 
 		errs = append(errs, problems...)
 	}
 	return errs
-}
-
-// isManifest reports whether an update has its finalizers from a file, whose
-// author never saw ours, and not from editing the stored object.
-func isManifest(p *addons.ResourcePermit) bool {
-	if p.UID == "" {
-		return true // kubectl replace
-	}
-	// kubectl apply overwrites the list if the manifest has one.
-	var applied metav1.PartialObjectMetadata
-	err := json.Unmarshal([]byte(p.Annotations[corev1.LastAppliedConfigAnnotation]), &applied)
-	return err == nil && p.DeletionTimestamp == nil && len(p.Finalizers) > 0 && slices.Equal(applied.Finalizers, p.Finalizers)
 }
 
 func hasFinalizer(p *addons.ResourcePermit) bool {

@@ -2,7 +2,6 @@ package permit
 
 import (
 	"cmp"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,16 +21,16 @@ func columns() []store.Column[*addons.ResourcePermit] {
 			return string(cmp.Or(p.Status.Review, &addons.Review{}).Verdict)
 		}},
 		{Name: "ActiveFrom", Description: "When the permit was activated.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
-			return timeCell(&cmp.Or(p.Status.Active, &addons.ActivePeriod{}).From)
+			return store.TimeCell(&cmp.Or(p.Status.Active, &addons.ActivePeriod{}).From)
 		}},
 		{Name: "ActiveUntil", Description: "When the permit expires.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
-			return timeCell(cmp.Or(p.Status.Active, &addons.ActivePeriod{}).Until)
+			return store.TimeCell(cmp.Or(p.Status.Active, &addons.ActivePeriod{}).Until)
 		}},
 		{Name: "Duration", Description: "How long the objects are granted for.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
 			return string(cmp.Or(p.Status.Request, &addons.Snapshot{Duration: p.Spec.Duration}).Duration)
 		}},
 		{Name: "KeepUntil", Description: "When the expired permit is deleted.", Wide: true, Cell: func(p *addons.ResourcePermit) any {
-			return timeCell(p.Status.KeepUntil)
+			return store.TimeCell(p.Status.KeepUntil)
 		}},
 		{Name: "Phase", Description: "Where the permit stands.", Cell: func(p *addons.ResourcePermit) any {
 			return string(p.Status.Phase)
@@ -43,11 +42,4 @@ func columns() []store.Column[*addons.ResourcePermit] {
 		}},
 		age,
 	}
-}
-
-func timeCell(t *metav1.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339)
 }

@@ -46,6 +46,8 @@ type Resource[T Object] struct {
 	// AdmitSpec, if set, may refuse a valid object that is new or has a new
 	// spec, however it was written. It also runs on a dry run.
 	AdmitSpec func(ctx context.Context, obj T) error
+	// AdmitCreate, if set, may refuse a valid object that is new.
+	AdmitCreate func(ctx context.Context, obj T) error
 	// AdmitDelete, if set, may refuse to delete an object, alone or in a collection.
 	AdmitDelete func(ctx context.Context, obj T) error
 	// AdmitUpdate, if set, may refuse any valid update through the main endpoint.
@@ -91,7 +93,7 @@ func (r *REST[T]) ShortNames() []string {
 	return r.resource.ShortNames
 }
 
-// Create runs AdmitSpec ahead of the admission chain.
+// Create runs the resource's own checks ahead of the admission chain.
 func (r *REST[T]) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	admit, release := r.admitCreate(validate)
 	defer release()
@@ -100,7 +102,7 @@ func (r *REST[T]) Create(ctx context.Context, obj runtime.Object, validate rest.
 
 // admitCreate returns the checks of a new object, and what to call after the write.
 func (r *REST[T]) admitCreate(validate rest.ValidateObjectFunc) (rest.ValidateObjectFunc, func()) {
-	admit := before(r.resource.AdmitSpec, validate)
+	admit := before(r.resource.AdmitSpec, before(r.resource.AdmitCreate, validate))
 	var held func()
 	release := func() {
 		if held != nil {

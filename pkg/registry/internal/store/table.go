@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metatable "k8s.io/apimachinery/pkg/api/meta/table"
@@ -50,6 +51,14 @@ func HealthColumns[T Object](conditions func(T) []metav1.Condition) []Column[T] 
 			return metatable.ConvertToHumanReadableDateType(obj.GetCreationTimestamp())
 		}},
 	}
+}
+
+// TimeCell prints a time in UTC, and nothing for one that is not set.
+func TimeCell(t *metav1.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
 }
 
 // WantsHeaders reports whether a table request asks for column definitions.

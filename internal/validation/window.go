@@ -1,0 +1,103 @@
+package validation
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
+	"github.com/tenure-k8s/tenure/pkg/engine/schedule"
+	"github.com/tenure-k8s/tenure/pkg/engine/windowspec"
+)
+
+// WindowControls names, for messages, the fields of a window that can always be changed.
+const WindowControls = "suspend, override, exemptNamespaces and endConflictPolicy"
+
+const maxUntil = 168 * time.Hour
+
+// ChangeWindow validates a window that is written at now, as far as that is
+// possible without knowing the cluster's kinds. old is nil on a create.
+func ChangeWindow(w, old *v1alpha1.ChangeWindow, now time.Time) field.ErrorList {
+	path := field.NewPath("spec")
+	var errs field.ErrorList
+	if old == nil {
+		old = &v1alpha1.ChangeWindow{}
+		if w.Name != "" {
+			errs = invalid(w.Name, field.NewPath("metadata", "name"), content.IsDNS1123Subdomain(w.Name))
+		}
+	}
+	if slices.Contains(old.Finalizers, v1alpha1.RestoreFinalizer) {
+		for _, name := range ChangedBeyondControls(&w.Spec, &old.Spec) {
+			errs = append(errs, field.Forbidden(path.Child(name), fmt.Sprintf(
+				"cannot be changed while the finalizer %s is held, unlike %s; wait for the window to end, or set spec.suspend to end it now",
+				v1alpha1.RestoreFinalizer, WindowControls)))
+		}
+	}
+	_, problems := windowspec.Compile(&w.Spec, path)
+	return slices.Concat(errs, problems, deadlines(&w.Spec, &old.Spec, now, path))
+}
+
+// deadlines checks each until that is new or changed. One that has passed is
+// accepted, so that a manifest stays valid as it ages.
+func deadlines(spec, old *v1alpha1.ChangeWindowSpec, now time.Time, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	latest := now.Add(maxUntil)
+	refuse := func(until metav1.Time, path *field.Path) {
+		errs = append(errs, field.Invalid(path.Child("until"), until.UTC().Format(time.RFC3339),
+			"must be at most 168h ahead: no later than "+latest.UTC().Format(time.RFC3339)))
+	}
+	if o := spec.Override; o != nil && o.Until.After(latest) && (old.Override == nil || !o.Until.Equal(&old.Override.Until)) {
+		refuse(o.Until, path.Child("override"))
+	}
+	for i, e := range spec.ExemptNamespaces {
+		same := func(before v1alpha1.Exemption) bool { return before.Name == e.Name && before.Until.Equal(&e.Until) }
+		if len(errs) < maxErrors && e.Until.After(latest) && !slices.ContainsFunc(old.ExemptNamespaces, same) {
+			refuse(e.Until, path.Child("exemptNamespaces").Index(i))
+		}
+	}
+	return errs
+}
+
+// ChangedBeyondControls names the fields that differ between two specs, sorted,
+// and leaves out those of WindowControls.
+func ChangedBeyondControls(spec, old *v1alpha1.ChangeWindowSpec) []string {
+	after, before := lockedFields(*spec), lockedFields(*old)
+	var changed []string
+	for name, value := range after {
+		if !bytes.Equal(value, before[name]) {
+			changed = append(changed, name)
+		}
+	}
+	for name := range before {
+		if _, kept := after[name]; !kept {
+			changed = append(changed, name)
+		}
+	}
+	slices.Sort(changed)
+	return changed
+}
+
+// lockedFields returns the stored form of all but the controls, so a field
+// that is added to the spec is locked until somebody decides otherwise.
+func lockedFields(spec v1alpha1.ChangeWindowSpec) (fields map[string]json.RawMessage) {
+	spec.Suspend, spec.Override, spec.ExemptNamespaces, spec.EndConflictPolicy = false, nil, nil, ""
+	// Neither can fail: the spec holds only text, booleans and times.
+	stored, _ := json.Marshal(spec)
+	_ = json.Unmarshal(stored, &fields)
+	return fields
+}
+
+// ChangeWindowWarnings names the schedules whose date never comes.
+func ChangeWindowWarnings(w *v1alpha1.ChangeWindow) []string {
+	parsed, errs := schedule.Parse(&w.Spec, field.NewPath("spec"))
+	if len(errs) > 0 {
+		return nil
+	}
+	return parsed.Warnings()
+}

@@ -1,0 +1,29 @@
+package store
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// IsManifest reports whether an update has its finalizers from a file, whose
+// author never saw ours, and not from editing the stored object.
+func IsManifest(obj, old metav1.Object) bool {
+	if obj.GetUID() == "" {
+		return true // kubectl replace
+	}
+	// kubectl apply overwrites the list if the manifest has one, or had one the last time.
+	applied := appliedFinalizers(obj)
+	return obj.GetDeletionTimestamp() == nil && slices.Equal(applied, obj.GetFinalizers()) &&
+		(len(applied) > 0 || len(appliedFinalizers(old)) > 0)
+}
+
+func appliedFinalizers(obj metav1.Object) []string {
+	var applied metav1.PartialObjectMetadata
+	if err := json.Unmarshal([]byte(obj.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied); err != nil {
+		return nil
+	}
+	return applied.Finalizers
+}

@@ -1,0 +1,28 @@
+package registry
+
+import (
+	"k8s.io/apiserver/pkg/registry/rest"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/window"
+)
+
+// WindowGroup builds the storage of addons.projectcapsule.dev/v1alpha1.
+func WindowGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
+	windows, err := window.NewStore(store.Backend{Typer: Scheme, Options: d.RESTOptions}, window.Config{
+		Authorizer: d.Authorizer,
+		Discovery:  d.Cluster.Discovery(),
+		Clock:      d.Clock,
+	})
+	if err != nil {
+		return nil, err
+	}
+	group := newGroup(addons.GroupName)
+	group.VersionedResourcesStorageMap[addons.SchemeGroupVersion.Version] = map[string]rest.Storage{
+		"changewindows":        windows,
+		"changewindows/status": windows.Status(),
+	}
+	return group, nil
+}
