@@ -18,7 +18,7 @@ const module = "github.com/tenure-k8s/tenure/"
 
 // A name in these lists stands for a package and all below it. It need not exist yet.
 var (
-	pure        = under("pkg/engine/", "expr", "render", "schedule", "params", "phase", "blueprint", "windowspec")
+	pure        = under("pkg/engine/", "expr", "render", "schedule", "params", "phase", "blueprint", "windowspec", "internal/versioned")
 	reconcilers = under("pkg/engine/internal/", "replication", "tenant", "permit", "window")
 	belowApply  = under("pkg/engine/internal/", "ledger", "identity", "kinds", "watch")
 	serving     = []string{"pkg/registry", "pkg/admission", "internal/server", "cmd"}

@@ -24,19 +24,22 @@ rules:
     verbs: [list, watch]
   # Take stranded marks off objects of any kind. Kubernetes treats even that
   # edit of a role or binding as a grant. Binding also gives a Tenant's
-  # executor the admin role.
+  # executor the admin role. A freeze gets the labels of a subresource's parent.
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [get, patch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, clusterroles]
     verbs: [escalate, bind]
-  # Read and write content as a parent's account, recognisably as the engine.
+  # Read and write content as a parent's account, recognisably as the engine
+  # or as one change window.
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [impersonate]
   - apiGroups: [authentication.k8s.io]
-    resources: [userextras/tenure.dev/engine]
+    resources:
+      - userextras/tenure.dev/engine
+      - userextras/addons.projectcapsule.dev/execution
     verbs: [impersonate]
   # Leave authentication and authorization to the cluster.
   - apiGroups: [authentication.k8s.io]
@@ -57,6 +60,7 @@ rules:
     resourceNames:
       - v1beta2.capsule.clastix.io
       - v1beta2.addons.projectcapsule.dev
+      - v1alpha1.addons.projectcapsule.dev
       - v1.admission.tenure.dev
     verbs: [update]
   # Keep the protection policy in place.
@@ -83,6 +87,7 @@ rules:
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames:
       - tenure-serviceaccountreviews
+      - tenure-changewindowreviews
     verbs: [update, delete]
   # Revoke what a permit granted, when its own account no longer can.
   - apiGroups: [rbac.authorization.k8s.io]
@@ -120,7 +125,8 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [create, update, delete]
-  # The serving certificate, and the Secret values of permits.
+  # The serving certificate, the Secret values of permits, and the journals of
+  # change windows.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, update, delete]

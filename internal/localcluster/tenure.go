@@ -28,6 +28,11 @@ func (c *Cluster) TenureRunning() bool { return c.tenure.running() }
 // StartTenure starts the server, in place of any that is running, and waits
 // until its APIs answer. The flags come after the usual ones, and override them.
 func (c *Cluster) StartTenure(ctx context.Context, flags ...string) error {
+	return c.StartTenureFrom(ctx, c.opts.Binary, flags...)
+}
+
+// StartTenureFrom is StartTenure with another build of the server.
+func (c *Cluster) StartTenureFrom(ctx context.Context, binary string, flags ...string) error {
 	if err := c.StopTenure(); err != nil {
 		return err
 	}
@@ -36,7 +41,7 @@ func (c *Cluster) StartTenure(ctx context.Context, flags ...string) error {
 		return err
 	}
 	say(c.opts.Progress, "Starting Tenure on %s", address(c.ports.Tenure))
-	if err := c.tenure.start(c.opts.Binary, append(args, flags...)...); err != nil {
+	if err := c.tenure.start(binary, append(args, flags...)...); err != nil {
 		return err
 	}
 	return c.awaitTenure(ctx)

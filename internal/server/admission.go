@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/metadata"
 
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 	"github.com/tenure-k8s/tenure/pkg/admission/review"
@@ -25,6 +26,10 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 	if err != nil {
 		return nil, err
 	}
+	objects, err := metadata.NewForConfig(s.cluster.config)
+	if err != nil {
+		return nil, err
+	}
 	webhooks := &registration.Webhooks{Cluster: s.cluster.client}
 	a := &admission{
 		keeper:    registration.NewKeeper("admission-webhooks", s.clock, webhooks.Sync),
@@ -32,10 +37,13 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 	}
 	webhooks.Hooks, err = s.options.served().hooks(review.Environment{
 		Cluster:          s.cluster.client,
+		Metadata:         objects,
 		ClusterInformers: config.SharedInformerFactory,
 		Informers:        a.informers,
 		Authorizer:       config.Authorization.Authorizer,
 		ServerUsername:   s.cluster.policy.Config.ServerUsername,
+		ServerNamespace:  s.options.accounts.ServerNamespace,
+		OwnAPIs:          append(s.options.served().groupVersions(), review.GroupVersion),
 		Clock:            s.clock,
 		Resync:           a.keeper.Trigger,
 	})

@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	genericapiserver "k8s.io/apiserver/pkg/server"
@@ -9,7 +10,9 @@ import (
 	"github.com/tenure-k8s/tenure/internal/marks"
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 	"github.com/tenure-k8s/tenure/pkg/admission/accountguard"
+	"github.com/tenure-k8s/tenure/pkg/admission/freeze"
 	"github.com/tenure-k8s/tenure/pkg/admission/review"
+	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry"
@@ -46,6 +49,12 @@ var apis = apiList{{
 	storage:      registry.PermitGroup,
 	families:     []marks.Family{marks.Permits},
 	hooks:        []hookBuilder{accountguard.New},
+}, {
+	groupVersion: addonsalpha.SchemeGroupVersion,
+	flag:         "enable-windows",
+	kinds:        "ChangeWindows",
+	storage:      registry.WindowGroup,
+	hooks:        []hookBuilder{freeze.New},
 }}
 
 func (l apiList) groupVersions() []schema.GroupVersion {
@@ -54,6 +63,10 @@ func (l apiList) groupVersions() []schema.GroupVersion {
 		all = append(all, a.groupVersion)
 	}
 	return all
+}
+
+func (l apiList) has(gv schema.GroupVersion) bool {
+	return slices.Contains(l.groupVersions(), gv)
 }
 
 func (l apiList) families() []marks.Family {

@@ -34,6 +34,8 @@ type Options struct {
 	accounts      account.Defaults
 	// allowSelfApproval is the default for templates that do not say.
 	allowSelfApproval bool
+	// The limits of one ChangeWindow.
+	maxWindowParticipants, maxWindowJournalBytes int
 	// enabled holds the switch of each API, by flag name.
 	enabled map[string]*bool
 }
@@ -50,6 +52,9 @@ func NewOptions() *Options {
 		strandedGrace: 10 * time.Minute,
 		accounts:      account.Defaults{ServerNamespace: "tenure-system"},
 		enabled:       map[string]*bool{},
+
+		maxWindowParticipants: 256,
+		maxWindowJournalBytes: 512 << 10,
 	}
 	for _, a := range apis {
 		o.enabled[a.flag] = new(true)
@@ -101,6 +106,10 @@ func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
 	}
 	fs.BoolVar(&o.allowSelfApproval, "allow-self-approval", o.allowSelfApproval,
 		"Let requestors approve their own permits, unless the template sets approvals.allowSelfApproval.")
+	fs.IntVar(&o.maxWindowParticipants, "max-window-participants", o.maxWindowParticipants,
+		"How many pairs of action and object one ChangeWindow may have. A window with more patches nothing.")
+	fs.IntVar(&o.maxWindowJournalBytes, "max-window-journal-bytes", o.maxWindowJournalBytes,
+		"How large the journal of one ChangeWindow may be. A window with a larger one patches nothing.")
 	fs.IntVar(&o.concurrency, "concurrency", o.concurrency, "How many workers write to the cluster at once.")
 	fs.DurationVar(&o.strandedGrace, "stranded-protection-grace", o.strandedGrace,
 		"How long an object stays protected when no parent claims it, as after a restore.")
@@ -154,6 +163,8 @@ func (o *Options) validate() error {
 	require(o.recommended.SecureServing.BindPort != 0, "--secure-port must not be 0")
 	require(o.servicePort >= 1 && o.servicePort <= 65535, "--service-port must be between 1 and 65535")
 	require(o.concurrency >= 1, "--concurrency must be at least 1")
+	require(o.maxWindowParticipants >= 1, "--max-window-participants must be at least 1")
+	require(o.maxWindowJournalBytes >= 1, "--max-window-journal-bytes must be at least 1")
 	require(o.strandedGrace >= time.Second, "--stranded-protection-grace must be at least 1s")
 	require(o.dataDir != "" || !o.embedded(), "--data-dir or --etcd-servers must be set")
 	require(etcd.DefaultStorageMediaType == runtime.ContentTypeJSON, "--storage-media-type must be "+runtime.ContentTypeJSON)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
@@ -20,10 +19,12 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/tenure-k8s/tenure/internal/marks"
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 	"github.com/tenure-k8s/tenure/internal/server/store"
 	"github.com/tenure-k8s/tenure/pkg/admission/protection"
+	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine"
 	"github.com/tenure-k8s/tenure/pkg/registry"
 )
@@ -47,15 +48,15 @@ type server struct {
 	apiServiceInformer cache.SharedInformer
 }
 
-// Run serves until ctx ends or a part fails. The options cannot be used again.
-func Run(ctx context.Context, o *Options) error {
+// run serves until ctx ends or a part fails. The options cannot be used again.
+func run(ctx context.Context, o *Options, clock clock.WithTicker) error {
 	if err := o.complete(); err != nil {
 		return err
 	}
 	if err := o.validate(); err != nil {
 		return err
 	}
-	s := &server{options: o, clock: clock.RealClock{}, soleReplica: o.embedded()}
+	s := &server{options: o, clock: clock, soleReplica: o.embedded()}
 	err := s.startAndServe(ctx)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
@@ -64,7 +65,8 @@ func Run(ctx context.Context, o *Options) error {
 }
 
 func (s *server) startAndServe(ctx context.Context) (err error) {
-	if s.cluster, err = s.options.joinCluster(ctx, s.clock); err != nil {
+	// Certificates follow the machine's time, by which kube-apiserver checks them.
+	if s.cluster, err = s.options.joinCluster(ctx, clock.RealClock{}); err != nil {
 		return err
 	}
 
@@ -113,6 +115,7 @@ func (s *server) assemble() error {
 		Authorizer:        config.Authorization.Authorizer,
 		Accounts:          s.options.accounts,
 		Cluster:           s.cluster.client,
+		Clock:             s.clock,
 		Items:             s.engine,
 		AllowSelfApproval: s.options.allowSelfApproval,
 		Locks:             s.store,
@@ -158,9 +161,13 @@ func (s *server) newEngine() (*engine.Engine, error) {
 		Accounts:      o.accounts,
 		Concurrency:   o.concurrency,
 		StrandedGrace: o.strandedGrace,
-		Replications:  slices.Contains(o.served().families(), marks.Replications),
-		Permits:       slices.Contains(o.served().families(), marks.Permits),
+		Replications:  o.served().has(capsule.SchemeGroupVersion),
+		Permits:       o.served().has(addons.SchemeGroupVersion),
+		Windows:       o.served().has(addonsalpha.SchemeGroupVersion),
 		Clock:         s.clock,
+
+		MaxWindowParticipants: o.maxWindowParticipants,
+		MaxWindowJournalBytes: o.maxWindowJournalBytes,
 	})
 }
 
@@ -185,10 +192,10 @@ func (s *server) serve(ctx context.Context) error {
 	prepared := s.api.PrepareRun()
 
 	group.Go(func() error { return prepared.RunWithContext(ctx) })
-	for _, run := range []func(context.Context){s.policy.Run, s.apiServices.Run, s.apiServiceInformer.RunWithContext, s.runAdmission} {
+	for _, part := range []func(context.Context){s.policy.Run, s.apiServices.Run, s.apiServiceInformer.RunWithContext, s.runAdmission} {
 		group.Go(func() error {
 			if await(ctx, listening) {
-				run(ctx)
+				part(ctx)
 			}
 			return nil
 		})

@@ -53,7 +53,7 @@ func runSuite(m *testing.M) (err error) {
 		return err
 	}
 	if tenureBinary = fromRoot(os.Getenv("TENURE_BIN")); tenureBinary == "" {
-		if tenureBinary, err = buildPrograms(filepath.Join(dir, "build")); err != nil {
+		if tenureBinary, err = buildProgram(filepath.Join(dir, "build"), "./cmd/...", "tenure"); err != nil {
 			return errors.Join(err, os.RemoveAll(dir))
 		}
 	}
@@ -104,7 +104,7 @@ func runTests(m *testing.M) error {
 // noteSources lists the server's sources, once. The go command watches what a
 // test reads, and would otherwise repeat a cached result after they changed.
 var noteSources = sync.OnceValue(func() (err error) {
-	for _, dir := range []string{"artifacts", "cmd", "internal", "pkg"} {
+	for _, dir := range []string{"artifacts", "cmd", "internal", "pkg", "test/steppedserver"} {
 		err = errors.Join(err, filepath.WalkDir(fromRoot(dir), func(_ string, _ fs.DirEntry, err error) error { return err }))
 	}
 	return err
@@ -118,13 +118,14 @@ func fromRoot(path string) string {
 	return filepath.Join(repoRoot, path)
 }
 
-func buildPrograms(dir string) (server string, err error) {
-	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+"/", "./cmd/...")
+// buildProgram builds packages into dir, and returns the path of the named program.
+func buildProgram(dir, packages, name string) (string, error) {
+	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+"/", packages)
 	cmd.Dir = repoRoot
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the programs: %w\n%s", err, out)
+		return "", fmt.Errorf("build %s: %w\n%s", packages, err, out)
 	}
-	return filepath.Join(dir, "tenure"), nil
+	return filepath.Join(dir, name), nil
 }
 
 // keepOnlyLogs frees the few hundred megabytes of a failed run.

@@ -1,0 +1,33 @@
+package server
+
+import (
+	"github.com/spf13/cobra"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/cli/globalflag"
+	"k8s.io/utils/clock"
+)
+
+const helpWidth = 100
+
+// NewCommand returns the command that serves until it is sent a signal. The
+// registry, the webhooks and the engine all tell the time by the given clock.
+func NewCommand(clock clock.WithTicker) *cobra.Command {
+	options := NewOptions()
+	cmd := &cobra.Command{
+		Use: "tenure",
+		Long: "Tenure is a Kubernetes aggregated API server. It keeps objects in the\n" +
+			"namespaces they belong in, for as long as they should be there.",
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return run(genericapiserver.SetupSignalContext(), options, clock)
+		},
+	}
+	sets := options.Flags()
+	globalflag.AddGlobalFlags(sets.FlagSet("global"), cmd.Name())
+	for _, name := range sets.Order {
+		cmd.Flags().AddFlagSet(sets.FlagSet(name))
+	}
+	cliflag.SetUsageAndHelpFunc(cmd, sets, helpWidth)
+	return cmd
+}
