@@ -55,11 +55,11 @@ func CompileCondition(source string) (*Condition, error) {
 
 // compileBoolean compiles an expression that must give a boolean.
 func compileBoolean(newEnv func() (*cel.Env, error), source string) (cel.Program, error) {
-	return compile(newEnv, source, []*cel.Type{cel.BoolType, cel.DynType})
+	return compileTyped(newEnv, source, []*cel.Type{cel.BoolType, cel.DynType})
 }
 
-// compile compiles an expression whose type is one of results.
-func compile(newEnv func() (*cel.Env, error), source string, results []*cel.Type, options ...cel.ProgramOption) (cel.Program, error) {
+// compileTyped compiles an expression whose type is one of results.
+func compileTyped(newEnv func() (*cel.Env, error), source string, results []*cel.Type, options ...cel.ProgramOption) (cel.Program, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("must not be empty")
 	}

@@ -44,7 +44,7 @@ type MatchInput struct {
 // CompileMatch compiles source. Its errors are like those of CompileCondition,
 // but as in a webhook's match conditions the type must be boolean beforehand.
 func CompileMatch(source string) (*Match, error) {
-	program, err := compile(matchEnv, source, []*cel.Type{cel.BoolType}, cel.CostLimit(maxMatchCost))
+	program, err := compileTyped(matchEnv, source, []*cel.Type{cel.BoolType}, cel.CostLimit(maxMatchCost))
 	if err != nil {
 		return nil, err
 	}
