@@ -119,13 +119,16 @@ func (f *freezer) labelsOf(ctx context.Context, r *request) ([]labels.Set, error
 		return []labels.Set{parent.Labels}, nil
 	}
 	sent, err := r.metadata()
+	if err != nil {
+		return nil, err
+	}
 	var sets []labels.Set
 	for _, object := range []*objectMeta{sent.after, sent.before} {
 		if object != nil {
 			sets = append(sets, object.Metadata.Labels)
 		}
 	}
-	return sets, err
+	return sets, nil
 }
 
 // target is what a message sees. Of a parent it shows little, since the caller
