@@ -34,6 +34,8 @@ type Patch struct {
 	UID         types.UID
 	Manager     string
 	Force       bool
+	// Yield has a patch that meets a conflict applied without the contested fields. Its error is still ErrFieldConflict.
+	Yield bool
 	// Content has its own apiVersion, kind, name and namespace.
 	Content map[string]any
 }
@@ -46,19 +48,31 @@ func (a *Applier) Patch(ctx context.Context, patch Patch) error {
 		return err
 	}
 	defer a.locks.lock(patch.Target)()
+	err = endpoint.patchLatest(ctx, patch)
+	if patch.Yield && isFieldConflict(err) {
+		err = endpoint.patchAround(ctx, patch, err)
+	}
+	if err == nil || errors.Is(err, ErrGone) {
+		return err
+	}
+	hidden := errors.New(Truncate(redact(err.Error(), valuesIn(patch.Content)), maxCauseLength))
+	if isFieldConflict(err) {
+		return fmt.Errorf("%w: %w", ErrFieldConflict, hidden)
+	}
+	return hidden
+}
+
+func isFieldConflict(err error) bool {
+	return apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+}
+
+// patchLatest tries again if the object changes between the read and the write.
+func (e endpoint) patchLatest(ctx context.Context, patch Patch) error {
 	for attempt := 1; ; attempt++ {
-		err := endpoint.patchOnce(ctx, patch)
-		switch {
-		case err == nil || errors.Is(err, ErrGone):
+		err := e.patchOnce(ctx, patch)
+		if stale := moved(err) || apierrors.IsNotFound(err); !stale || attempt == maxAttempts {
 			return err
-		case (moved(err) || apierrors.IsNotFound(err)) && attempt < maxAttempts:
-			continue
 		}
-		hidden := errors.New(Truncate(redact(err.Error(), valuesIn(patch.Content)), maxCauseLength))
-		if apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
-			return fmt.Errorf("%w: %w", ErrFieldConflict, hidden)
-		}
-		return hidden
 	}
 }
 

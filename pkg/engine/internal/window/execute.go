@@ -139,12 +139,12 @@ func (p *pass) run(ctx context.Context, t task) result {
 		return result{task: t}
 	}
 	began, who := time.Now(), &p.journal.Participants[t.index]
-	err := p.send(ctx, who, t.patch)
+	err := p.send(ctx, who, t)
 	switch {
 	case err == nil:
 	case kinds.IsNotServed(err) || p.namespaceGone(ctx, who):
 		err = apply.ErrGone
-	case errors.Is(err, apply.ErrFieldConflict) && t.phase == ending && p.window.Spec.EndConflictPolicy == addons.EndConflictSkip:
+	case errors.Is(err, apply.ErrFieldConflict) && p.yields(t):
 		err = errSkipped
 	}
 	r := result{task: t, err: err}
@@ -152,8 +152,13 @@ func (p *pass) run(ctx context.Context, t task) result {
 	return r
 }
 
-func (p *pass) send(ctx context.Context, who *participant, step *patch) error {
-	kind := who.Target.GroupKind().WithVersion(who.Version)
+// yields reports whether a step leaves another manager's values as they are.
+func (p *pass) yields(t task) bool {
+	return t.phase == ending && p.window.Spec.EndConflictPolicy == addons.EndConflictSkip
+}
+
+func (p *pass) send(ctx context.Context, who *participant, t task) error {
+	step, kind := t.patch, who.Target.GroupKind().WithVersion(who.Version)
 	resource, err := p.Applier.Kinds.ResolveAnyVersion(ctx, kind)
 	if err != nil {
 		return err
@@ -170,7 +175,7 @@ func (p *pass) send(ctx context.Context, who *participant, step *patch) error {
 	}
 	return p.Applier.Patch(ctx, apply.Patch{
 		Identity: p.journal.Identity, Resource: resource, Subresource: step.Subresource, Target: who.Target, UID: who.UID,
-		Manager: managerName(p.window.UID, who.Action), Force: step.Force, Content: content,
+		Manager: managerName(p.window.UID, who.Action), Force: step.Force, Yield: p.yields(t), Content: content,
 	})
 }
 
