@@ -35,6 +35,10 @@ var exampleChecks = map[string]func(*fixture, ref){
 	"permit-namespace-admin.yaml": checkNamespaceAdminExample,
 	"permit-debug-access.yaml":    checkDebugAccessExample,
 	"permit-picker.yaml":          checkPickerExample,
+
+	"window-nightly-downscale.yaml": checkNightlyDownscaleExample,
+	"window-rollout-restart.yaml":   checkRolloutRestartExample,
+	"window-year-end-freeze.yaml":   checkYearEndFreezeExample,
 }
 
 var exampleNamespaces = []string{"payroll-prod", "storefront-prod", "storefront-test"}
