@@ -79,11 +79,49 @@ decide Expired
 await '{.status.size}=0'
 can_i
 
+# A change window, opened and closed by hand so as not to wait for the night.
+cart=(deployment/cart --namespace=storefront-test)
+
+override() {
+  local until
+  until=$(TZ=UTC printf '%(%FT%TZ)T' $(($(date +%s) + 3600)))
+  show patch changewindow nightly-downscale --type=merge -p "{\"spec\":{\"override\":{\"state\":\"$1\",\"until\":\"$until\"}}}"
+}
+
+await_replicas() {
+  if ! kubectl wait "${cart[@]}" --for="jsonpath={.spec.replicas}=$1" --timeout=60s >/dev/null; then
+    show get changewindows -o wide
+    echo "The Deployment did not reach $1 replicas. The server's log is $dir/tenure.log." >&2
+    exit 1
+  fi
+  show get "${cart[@]}" -o custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas
+}
+
+if ! kubectl get "${cart[@]}" >/dev/null 2>&1; then
+  show create deployment cart --namespace=storefront-test --image=registry.example.com/cart --replicas=3
+fi
+show apply -f artifacts/examples/window-nightly-downscale.yaml
+override Active
+await_replicas 0
+show get changewindows
+# The cluster takes a moment to learn of the freeze.
+for _ in {1..50}; do
+  kubectl scale "${cart[@]}" --replicas=1 --dry-run=server >/dev/null 2>&1 || break
+  sleep 0.2
+done
+if show scale "${cart[@]}" --replicas=1 2>&1; then
+  echo "The window did not refuse the change. The server's log is $dir/tenure.log." >&2
+  exit 1
+fi
+override Inactive
+await_replicas 3
+
 greetings='kubectl get configmaps -A --field-selector metadata.name=hello -o custom-columns=NAMESPACE:.metadata.namespace,GREETING:.data.greeting'
 cat <<END
 
 Tenure made the replicated objects, and keeps them there. It also made a developer
-admin, from a lead's approval until the permit ended. The cluster is still running.
+admin, from a lead's approval until the permit ended, and held a Deployment at zero
+until its window closed. The cluster is still running.
 To use it from this folder, paste:
 
   export KUBECONFIG=$(printf %q "$KUBECONFIG") PATH=$(printf %q "$dir/bin"):"\$PATH"
