@@ -138,6 +138,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationcapsulev1beta2.AdditionalMetadataApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("AdditionalRoleBinding"):
 		return &applyconfigurationcapsulev1beta2.AdditionalRoleBindingApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("CapsuleConfiguration"):
+		return &applyconfigurationcapsulev1beta2.CapsuleConfigurationApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("CapsuleConfigurationSpec"):
+		return &applyconfigurationcapsulev1beta2.CapsuleConfigurationSpecApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("CapsuleConfigurationStatus"):
+		return &applyconfigurationcapsulev1beta2.CapsuleConfigurationStatusApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Generator"):
 		return &applyconfigurationcapsulev1beta2.GeneratorApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("GlobalTenantResource"):
@@ -146,8 +152,14 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationcapsulev1beta2.GlobalTenantResourceSpecApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("NamespacedItem"):
 		return &applyconfigurationcapsulev1beta2.NamespacedItemApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("NamespaceOptions"):
+		return &applyconfigurationcapsulev1beta2.NamespaceOptionsApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Owner"):
 		return &applyconfigurationcapsulev1beta2.OwnerApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Permissions"):
+		return &applyconfigurationcapsulev1beta2.PermissionsApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("RBACConfiguration"):
+		return &applyconfigurationcapsulev1beta2.RBACConfigurationApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("ReplicationSettings"):
 		return &applyconfigurationcapsulev1beta2.ReplicationSettingsApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("ReplicationSpec"):
@@ -160,8 +172,16 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationcapsulev1beta2.ResourceBlockApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("RoleSubject"):
 		return &applyconfigurationcapsulev1beta2.RoleSubjectApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Subject"):
+		return &applyconfigurationcapsulev1beta2.SubjectApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Tenant"):
 		return &applyconfigurationcapsulev1beta2.TenantApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantOwner"):
+		return &applyconfigurationcapsulev1beta2.TenantOwnerApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantOwnerSpec"):
+		return &applyconfigurationcapsulev1beta2.TenantOwnerSpecApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantOwnerStatus"):
+		return &applyconfigurationcapsulev1beta2.TenantOwnerStatusApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantResource"):
 		return &applyconfigurationcapsulev1beta2.TenantResourceApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("TenantResourceSpec"):

@@ -19,140 +19,152 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
-		v1alpha1.Action{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Action(ref),
-		v1alpha1.AdmissionConfig{}.OpenAPIModelName():                 schema_pkg_apis_addons_v1alpha1_AdmissionConfig(ref),
-		v1alpha1.Apply{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1alpha1_Apply(ref),
-		v1alpha1.Audience{}.OpenAPIModelName():                        schema_pkg_apis_addons_v1alpha1_Audience(ref),
-		v1alpha1.Capture{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1alpha1_Capture(ref),
-		v1alpha1.ChangeWindow{}.OpenAPIModelName():                    schema_pkg_apis_addons_v1alpha1_ChangeWindow(ref),
-		v1alpha1.ChangeWindowList{}.OpenAPIModelName():                schema_pkg_apis_addons_v1alpha1_ChangeWindowList(ref),
-		v1alpha1.ChangeWindowSpec{}.OpenAPIModelName():                schema_pkg_apis_addons_v1alpha1_ChangeWindowSpec(ref),
-		v1alpha1.ChangeWindowStatus{}.OpenAPIModelName():              schema_pkg_apis_addons_v1alpha1_ChangeWindowStatus(ref),
-		v1alpha1.Config{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Config(ref),
-		v1alpha1.Exemption{}.OpenAPIModelName():                       schema_pkg_apis_addons_v1alpha1_Exemption(ref),
-		v1alpha1.Failure{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1alpha1_Failure(ref),
-		v1alpha1.Match{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1alpha1_Match(ref),
-		v1alpha1.MatchCondition{}.OpenAPIModelName():                  schema_pkg_apis_addons_v1alpha1_MatchCondition(ref),
-		v1alpha1.Override{}.OpenAPIModelName():                        schema_pkg_apis_addons_v1alpha1_Override(ref),
-		v1alpha1.Period{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Period(ref),
-		v1alpha1.Rule{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1alpha1_Rule(ref),
-		v1alpha1.Schedule{}.OpenAPIModelName():                        schema_pkg_apis_addons_v1alpha1_Schedule(ref),
-		v1alpha1.Span{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1alpha1_Span(ref),
-		v1alpha1.Step{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1alpha1_Step(ref),
-		v1alpha1.Subject{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1alpha1_Subject(ref),
-		v1alpha1.Target{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Target(ref),
-		v1alpha1.Warning{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1alpha1_Warning(ref),
-		v1beta2.ActivePeriod{}.OpenAPIModelName():                     schema_pkg_apis_addons_v1beta2_ActivePeriod(ref),
-		v1beta2.Actor{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1beta2_Actor(ref),
-		v1beta2.Approvals{}.OpenAPIModelName():                        schema_pkg_apis_addons_v1beta2_Approvals(ref),
-		v1beta2.Approver{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1beta2_Approver(ref),
-		v1beta2.Entity{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1beta2_Entity(ref),
-		v1beta2.Failure{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1beta2_Failure(ref),
-		v1beta2.GlobalResourcePermitTemplate{}.OpenAPIModelName():     schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplate(ref),
-		v1beta2.GlobalResourcePermitTemplateList{}.OpenAPIModelName(): schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateList(ref),
-		v1beta2.GlobalResourcePermitTemplateSpec{}.OpenAPIModelName(): schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateSpec(ref),
-		v1beta2.RenderedGroup{}.OpenAPIModelName():                    schema_pkg_apis_addons_v1beta2_RenderedGroup(ref),
-		v1beta2.ResourceGroup{}.OpenAPIModelName():                    schema_pkg_apis_addons_v1beta2_ResourceGroup(ref),
-		v1beta2.ResourcePermit{}.OpenAPIModelName():                   schema_pkg_apis_addons_v1beta2_ResourcePermit(ref),
-		v1beta2.ResourcePermitList{}.OpenAPIModelName():               schema_pkg_apis_addons_v1beta2_ResourcePermitList(ref),
-		v1beta2.ResourcePermitSpec{}.OpenAPIModelName():               schema_pkg_apis_addons_v1beta2_ResourcePermitSpec(ref),
-		v1beta2.ResourcePermitStatus{}.OpenAPIModelName():             schema_pkg_apis_addons_v1beta2_ResourcePermitStatus(ref),
-		v1beta2.ResourcePermitTemplate{}.OpenAPIModelName():           schema_pkg_apis_addons_v1beta2_ResourcePermitTemplate(ref),
-		v1beta2.ResourcePermitTemplateList{}.OpenAPIModelName():       schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateList(ref),
-		v1beta2.ResourcePermitTemplateSpec{}.OpenAPIModelName():       schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateSpec(ref),
-		v1beta2.Review{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1beta2_Review(ref),
-		v1beta2.Snapshot{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1beta2_Snapshot(ref),
-		v1beta2.TemplateReference{}.OpenAPIModelName():                schema_pkg_apis_addons_v1beta2_TemplateReference(ref),
-		v1beta2.TemplateSpec{}.OpenAPIModelName():                     schema_pkg_apis_addons_v1beta2_TemplateSpec(ref),
-		v1beta2.TemplateStatus{}.OpenAPIModelName():                   schema_pkg_apis_addons_v1beta2_TemplateStatus(ref),
-		v1beta2.TemplateVersion{}.OpenAPIModelName():                  schema_pkg_apis_addons_v1beta2_TemplateVersion(ref),
-		v1beta2.Transition{}.OpenAPIModelName():                       schema_pkg_apis_addons_v1beta2_Transition(ref),
-		v1beta2.Vote{}.OpenAPIModelName():                             schema_pkg_apis_addons_v1beta2_Vote(ref),
-		capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_AdditionalMetadata(ref),
-		capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName():     schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref),
-		capsulev1beta2.Generator{}.OpenAPIModelName():                 schema_pkg_apis_capsule_v1beta2_Generator(ref),
-		capsulev1beta2.GlobalTenantResource{}.OpenAPIModelName():      schema_pkg_apis_capsule_v1beta2_GlobalTenantResource(ref),
-		capsulev1beta2.GlobalTenantResourceList{}.OpenAPIModelName():  schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceList(ref),
-		capsulev1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName():  schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref),
-		capsulev1beta2.NamespacedItem{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref),
-		capsulev1beta2.Owner{}.OpenAPIModelName():                     schema_pkg_apis_capsule_v1beta2_Owner(ref),
-		capsulev1beta2.ReplicationSettings{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_ReplicationSettings(ref),
-		capsulev1beta2.ReplicationSpec{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref),
-		capsulev1beta2.ReplicationStatus{}.OpenAPIModelName():         schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref),
-		capsulev1beta2.Reshape{}.OpenAPIModelName():                   schema_pkg_apis_capsule_v1beta2_Reshape(ref),
-		capsulev1beta2.ResourceBlock{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref),
-		capsulev1beta2.RoleSubject{}.OpenAPIModelName():               schema_pkg_apis_capsule_v1beta2_RoleSubject(ref),
-		capsulev1beta2.Tenant{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Tenant(ref),
-		capsulev1beta2.TenantList{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_TenantList(ref),
-		capsulev1beta2.TenantResource{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_TenantResource(ref),
-		capsulev1beta2.TenantResourceList{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_TenantResourceList(ref),
-		capsulev1beta2.TenantResourceSpec{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref),
-		capsulev1beta2.TenantSpec{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_TenantSpec(ref),
-		capsulev1beta2.TenantStatus{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_TenantStatus(ref),
-		managed.Context{}.OpenAPIModelName():                          schema_tenure_pkg_apis_managed_Context(ref),
-		managed.ContextReference{}.OpenAPIModelName():                 schema_tenure_pkg_apis_managed_ContextReference(ref),
-		managed.ItemStatus{}.OpenAPIModelName():                       schema_tenure_pkg_apis_managed_ItemStatus(ref),
-		managed.LocalReference{}.OpenAPIModelName():                   schema_tenure_pkg_apis_managed_LocalReference(ref),
-		managed.Policy{}.OpenAPIModelName():                           schema_tenure_pkg_apis_managed_Policy(ref),
-		managed.ProcessedItem{}.OpenAPIModelName():                    schema_tenure_pkg_apis_managed_ProcessedItem(ref),
-		managed.ProcessedItemList{}.OpenAPIModelName():                schema_tenure_pkg_apis_managed_ProcessedItemList(ref),
-		managed.ProcessedItemOptions{}.OpenAPIModelName():             schema_tenure_pkg_apis_managed_ProcessedItemOptions(ref),
-		managed.Reference{}.OpenAPIModelName():                        schema_tenure_pkg_apis_managed_Reference(ref),
-		managed.ServiceAccountReference{}.OpenAPIModelName():          schema_tenure_pkg_apis_managed_ServiceAccountReference(ref),
-		v1.APIGroup{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_APIGroup(ref),
-		v1.APIGroupList{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_APIGroupList(ref),
-		v1.APIResource{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_APIResource(ref),
-		v1.APIResourceList{}.OpenAPIModelName():                       schema_pkg_apis_meta_v1_APIResourceList(ref),
-		v1.APIVersions{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_APIVersions(ref),
-		v1.ApplyOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_ApplyOptions(ref),
-		v1.Condition{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_Condition(ref),
-		v1.CreateOptions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_CreateOptions(ref),
-		v1.DeleteOptions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_DeleteOptions(ref),
-		v1.Duration{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_Duration(ref),
-		v1.FieldSelectorRequirement{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_FieldSelectorRequirement(ref),
-		v1.FieldsV1{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_FieldsV1(ref),
-		v1.GetOptions{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_GetOptions(ref),
-		v1.GroupKind{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_GroupKind(ref),
-		v1.GroupResource{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_GroupResource(ref),
-		v1.GroupVersion{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_GroupVersion(ref),
-		v1.GroupVersionForDiscovery{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_GroupVersionForDiscovery(ref),
-		v1.GroupVersionKind{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_GroupVersionKind(ref),
-		v1.GroupVersionResource{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_GroupVersionResource(ref),
-		v1.InternalEvent{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_InternalEvent(ref),
-		v1.LabelSelector{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_LabelSelector(ref),
-		v1.LabelSelectorRequirement{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_LabelSelectorRequirement(ref),
-		v1.List{}.OpenAPIModelName():                                  schema_pkg_apis_meta_v1_List(ref),
-		v1.ListMeta{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_ListMeta(ref),
-		v1.ListOptions{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_ListOptions(ref),
-		v1.ManagedFieldsEntry{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_ManagedFieldsEntry(ref),
-		v1.MicroTime{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_MicroTime(ref),
-		v1.ObjectMeta{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_ObjectMeta(ref),
-		v1.OwnerReference{}.OpenAPIModelName():                        schema_pkg_apis_meta_v1_OwnerReference(ref),
-		v1.PartialObjectMetadata{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_PartialObjectMetadata(ref),
-		v1.PartialObjectMetadataList{}.OpenAPIModelName():             schema_pkg_apis_meta_v1_PartialObjectMetadataList(ref),
-		v1.Patch{}.OpenAPIModelName():                                 schema_pkg_apis_meta_v1_Patch(ref),
-		v1.PatchOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_PatchOptions(ref),
-		v1.Preconditions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_Preconditions(ref),
-		v1.RootPaths{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_RootPaths(ref),
-		v1.ServerAddressByClientCIDR{}.OpenAPIModelName():             schema_pkg_apis_meta_v1_ServerAddressByClientCIDR(ref),
-		v1.ShardInfo{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_ShardInfo(ref),
-		v1.Status{}.OpenAPIModelName():                                schema_pkg_apis_meta_v1_Status(ref),
-		v1.StatusCause{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_StatusCause(ref),
-		v1.StatusDetails{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_StatusDetails(ref),
-		v1.Table{}.OpenAPIModelName():                                 schema_pkg_apis_meta_v1_Table(ref),
-		v1.TableColumnDefinition{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_TableColumnDefinition(ref),
-		v1.TableOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_TableOptions(ref),
-		v1.TableRow{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_TableRow(ref),
-		v1.TableRowCondition{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_TableRowCondition(ref),
-		v1.Time{}.OpenAPIModelName():                                  schema_pkg_apis_meta_v1_Time(ref),
-		v1.Timestamp{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_Timestamp(ref),
-		v1.TypeMeta{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_TypeMeta(ref),
-		v1.UpdateOptions{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_UpdateOptions(ref),
-		v1.WatchEvent{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_WatchEvent(ref),
-		runtime.RawExtension{}.OpenAPIModelName():                     schema_k8sio_apimachinery_pkg_runtime_RawExtension(ref),
-		runtime.TypeMeta{}.OpenAPIModelName():                         schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
-		runtime.Unknown{}.OpenAPIModelName():                          schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
-		version.Info{}.OpenAPIModelName():                             schema_k8sio_apimachinery_pkg_version_Info(ref),
+		v1alpha1.Action{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1alpha1_Action(ref),
+		v1alpha1.AdmissionConfig{}.OpenAPIModelName():                  schema_pkg_apis_addons_v1alpha1_AdmissionConfig(ref),
+		v1alpha1.Apply{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1alpha1_Apply(ref),
+		v1alpha1.Audience{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1alpha1_Audience(ref),
+		v1alpha1.Capture{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Capture(ref),
+		v1alpha1.ChangeWindow{}.OpenAPIModelName():                     schema_pkg_apis_addons_v1alpha1_ChangeWindow(ref),
+		v1alpha1.ChangeWindowList{}.OpenAPIModelName():                 schema_pkg_apis_addons_v1alpha1_ChangeWindowList(ref),
+		v1alpha1.ChangeWindowSpec{}.OpenAPIModelName():                 schema_pkg_apis_addons_v1alpha1_ChangeWindowSpec(ref),
+		v1alpha1.ChangeWindowStatus{}.OpenAPIModelName():               schema_pkg_apis_addons_v1alpha1_ChangeWindowStatus(ref),
+		v1alpha1.Config{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1alpha1_Config(ref),
+		v1alpha1.Exemption{}.OpenAPIModelName():                        schema_pkg_apis_addons_v1alpha1_Exemption(ref),
+		v1alpha1.Failure{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Failure(ref),
+		v1alpha1.Match{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1alpha1_Match(ref),
+		v1alpha1.MatchCondition{}.OpenAPIModelName():                   schema_pkg_apis_addons_v1alpha1_MatchCondition(ref),
+		v1alpha1.Override{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1alpha1_Override(ref),
+		v1alpha1.Period{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1alpha1_Period(ref),
+		v1alpha1.Rule{}.OpenAPIModelName():                             schema_pkg_apis_addons_v1alpha1_Rule(ref),
+		v1alpha1.Schedule{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1alpha1_Schedule(ref),
+		v1alpha1.Span{}.OpenAPIModelName():                             schema_pkg_apis_addons_v1alpha1_Span(ref),
+		v1alpha1.Step{}.OpenAPIModelName():                             schema_pkg_apis_addons_v1alpha1_Step(ref),
+		v1alpha1.Subject{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Subject(ref),
+		v1alpha1.Target{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1alpha1_Target(ref),
+		v1alpha1.Warning{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1alpha1_Warning(ref),
+		v1beta2.ActivePeriod{}.OpenAPIModelName():                      schema_pkg_apis_addons_v1beta2_ActivePeriod(ref),
+		v1beta2.Actor{}.OpenAPIModelName():                             schema_pkg_apis_addons_v1beta2_Actor(ref),
+		v1beta2.Approvals{}.OpenAPIModelName():                         schema_pkg_apis_addons_v1beta2_Approvals(ref),
+		v1beta2.Approver{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1beta2_Approver(ref),
+		v1beta2.Entity{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1beta2_Entity(ref),
+		v1beta2.Failure{}.OpenAPIModelName():                           schema_pkg_apis_addons_v1beta2_Failure(ref),
+		v1beta2.GlobalResourcePermitTemplate{}.OpenAPIModelName():      schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplate(ref),
+		v1beta2.GlobalResourcePermitTemplateList{}.OpenAPIModelName():  schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateList(ref),
+		v1beta2.GlobalResourcePermitTemplateSpec{}.OpenAPIModelName():  schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateSpec(ref),
+		v1beta2.RenderedGroup{}.OpenAPIModelName():                     schema_pkg_apis_addons_v1beta2_RenderedGroup(ref),
+		v1beta2.ResourceGroup{}.OpenAPIModelName():                     schema_pkg_apis_addons_v1beta2_ResourceGroup(ref),
+		v1beta2.ResourcePermit{}.OpenAPIModelName():                    schema_pkg_apis_addons_v1beta2_ResourcePermit(ref),
+		v1beta2.ResourcePermitList{}.OpenAPIModelName():                schema_pkg_apis_addons_v1beta2_ResourcePermitList(ref),
+		v1beta2.ResourcePermitSpec{}.OpenAPIModelName():                schema_pkg_apis_addons_v1beta2_ResourcePermitSpec(ref),
+		v1beta2.ResourcePermitStatus{}.OpenAPIModelName():              schema_pkg_apis_addons_v1beta2_ResourcePermitStatus(ref),
+		v1beta2.ResourcePermitTemplate{}.OpenAPIModelName():            schema_pkg_apis_addons_v1beta2_ResourcePermitTemplate(ref),
+		v1beta2.ResourcePermitTemplateList{}.OpenAPIModelName():        schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateList(ref),
+		v1beta2.ResourcePermitTemplateSpec{}.OpenAPIModelName():        schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateSpec(ref),
+		v1beta2.Review{}.OpenAPIModelName():                            schema_pkg_apis_addons_v1beta2_Review(ref),
+		v1beta2.Snapshot{}.OpenAPIModelName():                          schema_pkg_apis_addons_v1beta2_Snapshot(ref),
+		v1beta2.TemplateReference{}.OpenAPIModelName():                 schema_pkg_apis_addons_v1beta2_TemplateReference(ref),
+		v1beta2.TemplateSpec{}.OpenAPIModelName():                      schema_pkg_apis_addons_v1beta2_TemplateSpec(ref),
+		v1beta2.TemplateStatus{}.OpenAPIModelName():                    schema_pkg_apis_addons_v1beta2_TemplateStatus(ref),
+		v1beta2.TemplateVersion{}.OpenAPIModelName():                   schema_pkg_apis_addons_v1beta2_TemplateVersion(ref),
+		v1beta2.Transition{}.OpenAPIModelName():                        schema_pkg_apis_addons_v1beta2_Transition(ref),
+		v1beta2.Vote{}.OpenAPIModelName():                              schema_pkg_apis_addons_v1beta2_Vote(ref),
+		capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName():         schema_pkg_apis_capsule_v1beta2_AdditionalMetadata(ref),
+		capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName():      schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref),
+		capsulev1beta2.CapsuleConfiguration{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_CapsuleConfiguration(ref),
+		capsulev1beta2.CapsuleConfigurationList{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationList(ref),
+		capsulev1beta2.CapsuleConfigurationSpec{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationSpec(ref),
+		capsulev1beta2.CapsuleConfigurationStatus{}.OpenAPIModelName(): schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationStatus(ref),
+		capsulev1beta2.Generator{}.OpenAPIModelName():                  schema_pkg_apis_capsule_v1beta2_Generator(ref),
+		capsulev1beta2.GlobalTenantResource{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_GlobalTenantResource(ref),
+		capsulev1beta2.GlobalTenantResourceList{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceList(ref),
+		capsulev1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref),
+		capsulev1beta2.NamespaceOptions{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref),
+		capsulev1beta2.NamespacedItem{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref),
+		capsulev1beta2.Owner{}.OpenAPIModelName():                      schema_pkg_apis_capsule_v1beta2_Owner(ref),
+		capsulev1beta2.Permissions{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_Permissions(ref),
+		capsulev1beta2.RBACConfiguration{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_RBACConfiguration(ref),
+		capsulev1beta2.ReplicationSettings{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_ReplicationSettings(ref),
+		capsulev1beta2.ReplicationSpec{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref),
+		capsulev1beta2.ReplicationStatus{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref),
+		capsulev1beta2.Reshape{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Reshape(ref),
+		capsulev1beta2.ResourceBlock{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref),
+		capsulev1beta2.RoleSubject{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_RoleSubject(ref),
+		capsulev1beta2.Subject{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Subject(ref),
+		capsulev1beta2.Tenant{}.OpenAPIModelName():                     schema_pkg_apis_capsule_v1beta2_Tenant(ref),
+		capsulev1beta2.TenantList{}.OpenAPIModelName():                 schema_pkg_apis_capsule_v1beta2_TenantList(ref),
+		capsulev1beta2.TenantOwner{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_TenantOwner(ref),
+		capsulev1beta2.TenantOwnerList{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_TenantOwnerList(ref),
+		capsulev1beta2.TenantOwnerSpec{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_TenantOwnerSpec(ref),
+		capsulev1beta2.TenantOwnerStatus{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_TenantOwnerStatus(ref),
+		capsulev1beta2.TenantResource{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_TenantResource(ref),
+		capsulev1beta2.TenantResourceList{}.OpenAPIModelName():         schema_pkg_apis_capsule_v1beta2_TenantResourceList(ref),
+		capsulev1beta2.TenantResourceSpec{}.OpenAPIModelName():         schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref),
+		capsulev1beta2.TenantSpec{}.OpenAPIModelName():                 schema_pkg_apis_capsule_v1beta2_TenantSpec(ref),
+		capsulev1beta2.TenantStatus{}.OpenAPIModelName():               schema_pkg_apis_capsule_v1beta2_TenantStatus(ref),
+		managed.Context{}.OpenAPIModelName():                           schema_tenure_pkg_apis_managed_Context(ref),
+		managed.ContextReference{}.OpenAPIModelName():                  schema_tenure_pkg_apis_managed_ContextReference(ref),
+		managed.ItemStatus{}.OpenAPIModelName():                        schema_tenure_pkg_apis_managed_ItemStatus(ref),
+		managed.LocalReference{}.OpenAPIModelName():                    schema_tenure_pkg_apis_managed_LocalReference(ref),
+		managed.Policy{}.OpenAPIModelName():                            schema_tenure_pkg_apis_managed_Policy(ref),
+		managed.ProcessedItem{}.OpenAPIModelName():                     schema_tenure_pkg_apis_managed_ProcessedItem(ref),
+		managed.ProcessedItemList{}.OpenAPIModelName():                 schema_tenure_pkg_apis_managed_ProcessedItemList(ref),
+		managed.ProcessedItemOptions{}.OpenAPIModelName():              schema_tenure_pkg_apis_managed_ProcessedItemOptions(ref),
+		managed.Reference{}.OpenAPIModelName():                         schema_tenure_pkg_apis_managed_Reference(ref),
+		managed.ServiceAccountReference{}.OpenAPIModelName():           schema_tenure_pkg_apis_managed_ServiceAccountReference(ref),
+		v1.APIGroup{}.OpenAPIModelName():                               schema_pkg_apis_meta_v1_APIGroup(ref),
+		v1.APIGroupList{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_APIGroupList(ref),
+		v1.APIResource{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_APIResource(ref),
+		v1.APIResourceList{}.OpenAPIModelName():                        schema_pkg_apis_meta_v1_APIResourceList(ref),
+		v1.APIVersions{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_APIVersions(ref),
+		v1.ApplyOptions{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_ApplyOptions(ref),
+		v1.Condition{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_Condition(ref),
+		v1.CreateOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_CreateOptions(ref),
+		v1.DeleteOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_DeleteOptions(ref),
+		v1.Duration{}.OpenAPIModelName():                               schema_pkg_apis_meta_v1_Duration(ref),
+		v1.FieldSelectorRequirement{}.OpenAPIModelName():               schema_pkg_apis_meta_v1_FieldSelectorRequirement(ref),
+		v1.FieldsV1{}.OpenAPIModelName():                               schema_pkg_apis_meta_v1_FieldsV1(ref),
+		v1.GetOptions{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_GetOptions(ref),
+		v1.GroupKind{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_GroupKind(ref),
+		v1.GroupResource{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_GroupResource(ref),
+		v1.GroupVersion{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_GroupVersion(ref),
+		v1.GroupVersionForDiscovery{}.OpenAPIModelName():               schema_pkg_apis_meta_v1_GroupVersionForDiscovery(ref),
+		v1.GroupVersionKind{}.OpenAPIModelName():                       schema_pkg_apis_meta_v1_GroupVersionKind(ref),
+		v1.GroupVersionResource{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_GroupVersionResource(ref),
+		v1.InternalEvent{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_InternalEvent(ref),
+		v1.LabelSelector{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_LabelSelector(ref),
+		v1.LabelSelectorRequirement{}.OpenAPIModelName():               schema_pkg_apis_meta_v1_LabelSelectorRequirement(ref),
+		v1.List{}.OpenAPIModelName():                                   schema_pkg_apis_meta_v1_List(ref),
+		v1.ListMeta{}.OpenAPIModelName():                               schema_pkg_apis_meta_v1_ListMeta(ref),
+		v1.ListOptions{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_ListOptions(ref),
+		v1.ManagedFieldsEntry{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_ManagedFieldsEntry(ref),
+		v1.MicroTime{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_MicroTime(ref),
+		v1.ObjectMeta{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_ObjectMeta(ref),
+		v1.OwnerReference{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_OwnerReference(ref),
+		v1.PartialObjectMetadata{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_PartialObjectMetadata(ref),
+		v1.PartialObjectMetadataList{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_PartialObjectMetadataList(ref),
+		v1.Patch{}.OpenAPIModelName():                                  schema_pkg_apis_meta_v1_Patch(ref),
+		v1.PatchOptions{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_PatchOptions(ref),
+		v1.Preconditions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_Preconditions(ref),
+		v1.RootPaths{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_RootPaths(ref),
+		v1.ServerAddressByClientCIDR{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_ServerAddressByClientCIDR(ref),
+		v1.ShardInfo{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_ShardInfo(ref),
+		v1.Status{}.OpenAPIModelName():                                 schema_pkg_apis_meta_v1_Status(ref),
+		v1.StatusCause{}.OpenAPIModelName():                            schema_pkg_apis_meta_v1_StatusCause(ref),
+		v1.StatusDetails{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_StatusDetails(ref),
+		v1.Table{}.OpenAPIModelName():                                  schema_pkg_apis_meta_v1_Table(ref),
+		v1.TableColumnDefinition{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_TableColumnDefinition(ref),
+		v1.TableOptions{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_TableOptions(ref),
+		v1.TableRow{}.OpenAPIModelName():                               schema_pkg_apis_meta_v1_TableRow(ref),
+		v1.TableRowCondition{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_TableRowCondition(ref),
+		v1.Time{}.OpenAPIModelName():                                   schema_pkg_apis_meta_v1_Time(ref),
+		v1.Timestamp{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_Timestamp(ref),
+		v1.TypeMeta{}.OpenAPIModelName():                               schema_pkg_apis_meta_v1_TypeMeta(ref),
+		v1.UpdateOptions{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_UpdateOptions(ref),
+		v1.WatchEvent{}.OpenAPIModelName():                             schema_pkg_apis_meta_v1_WatchEvent(ref),
+		runtime.RawExtension{}.OpenAPIModelName():                      schema_k8sio_apimachinery_pkg_runtime_RawExtension(ref),
+		runtime.TypeMeta{}.OpenAPIModelName():                          schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
+		runtime.Unknown{}.OpenAPIModelName():                           schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
+		version.Info{}.OpenAPIModelName():                              schema_k8sio_apimachinery_pkg_version_Info(ref),
 	}
 }
 
@@ -3113,6 +3125,321 @@ func schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref common.ReferenceC
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_CapsuleConfiguration(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CapsuleConfiguration says who the users and administrators of Tenants are, and what their namespaces may be called. Only the one named default counts. The server creates it if it is missing.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "spec holds the settings.",
+							Ref:         ref(capsulev1beta2.CapsuleConfigurationSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status is what the server last observed. Read-only.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(capsulev1beta2.CapsuleConfigurationStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.CapsuleConfigurationSpec{}.OpenAPIModelName(), capsulev1beta2.CapsuleConfigurationStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CapsuleConfigurationList is a list of CapsuleConfigurations.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the configurations.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.CapsuleConfiguration{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.CapsuleConfiguration{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CapsuleConfigurationSpec holds the settings. Fields other than those listed are stored, but have no effect. Each list holds at most 1024 entries.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"users": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "users may create namespaces, and only in Tenants that they own.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.Subject{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"administrators": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "administrators own every Tenant, and may create namespaces outside them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.Subject{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"ignoreUserWithGroups": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "ignoreUserWithGroups lists groups whose members are never users.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"forceTenantPrefix": {
+						SchemaProps: spec.SchemaProps{
+							Description: "forceTenantPrefix has the name of a Tenant's new namespace start with the Tenant's name and a hyphen. A Tenant can override it. Defaults to false.",
+							Default:     false,
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"protectedNamespaceRegex": {
+						SchemaProps: spec.SchemaProps{
+							Description: "protectedNamespaceRegex, in RE2 syntax, matches the names that a Tenant's new namespace may not have.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"rbac": {
+						SchemaProps: spec.SchemaProps{
+							Description: "rbac holds the administrators' roles.",
+							Ref:         ref(capsulev1beta2.RBACConfiguration{}.OpenAPIModelName()),
+						},
+					},
+					"userNames": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "userNames are users of kind User. Deprecated: use users.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"userGroups": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "userGroups are users of kind Group. Deprecated: use users.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.RBACConfiguration{}.OpenAPIModelName(), capsulev1beta2.Subject{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CapsuleConfigurationStatus is the observed state of the configuration.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observedGeneration is the generation that this status describes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"users": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "users are the effective users, TenantOwners included, sorted by kind and name.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.Subject{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"tenants": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "tenants are the sorted names of all Tenants.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "conditions holds Ready.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.Subject{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_Generator(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3343,6 +3670,31 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref common.Referen
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NamespaceOptions limits a Tenant's namespaces.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"quota": {
+						SchemaProps: spec.SchemaProps{
+							Description: "quota is how many namespaces the Tenant may have: at least 1. Unset, there is no limit.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3452,6 +3804,81 @@ func schema_pkg_apis_capsule_v1beta2_Owner(ref common.ReferenceCallback) common.
 					},
 				},
 				Required: []string{"kind", "name"},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_Permissions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Permissions selects further owners.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"matchOwners": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "matchOwners selects TenantOwners by label. One matching selector is enough.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.LabelSelector{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_RBACConfiguration(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RBACConfiguration holds the administrators' roles.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"administrationClusterRoles": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "administrationClusterRoles are an administrator's roles in every Tenant's namespaces. Defaults to capsule-namespace-deleter; an empty list means none.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
 			},
 			VendorExtensible: spec.VendorExtensible{
 				Extensions: spec.Extensions{
@@ -3859,6 +4286,37 @@ func schema_pkg_apis_capsule_v1beta2_RoleSubject(ref common.ReferenceCallback) c
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_Subject(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Subject is a user, a group or a ServiceAccount.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is User, Group or ServiceAccount.\n\nPossible enum values:\n - `\"Group\"` is every member of a group.\n - `\"ServiceAccount\"` is a ServiceAccount, named by its full username.\n - `\"User\"` is a single user.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Group", "ServiceAccount", "User"},
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the user or group name. For a ServiceAccount it is system:serviceaccount:<namespace>:<name>.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"kind", "name"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_Tenant(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3955,6 +4413,228 @@ func schema_pkg_apis_capsule_v1beta2_TenantList(ref common.ReferenceCallback) co
 		},
 		Dependencies: []string{
 			capsulev1beta2.Tenant{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_TenantOwner(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TenantOwner is an owner that Tenants can share. It owns the Tenants whose permissions.matchOwners select it, and the one that its label projectcapsule.dev/tenant names.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "spec names the subject and its roles.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(capsulev1beta2.TenantOwnerSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status is what the server last observed. Read-only.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(capsulev1beta2.TenantOwnerStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.TenantOwnerSpec{}.OpenAPIModelName(), capsulev1beta2.TenantOwnerStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_TenantOwnerList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TenantOwnerList is a list of TenantOwners.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the owners.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.TenantOwner{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.TenantOwner{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_TenantOwnerSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TenantOwnerSpec names a subject and its roles.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is User, Group or ServiceAccount.\n\nPossible enum values:\n - `\"Group\"` is every member of a group.\n - `\"ServiceAccount\"` is a ServiceAccount, named by its full username.\n - `\"User\"` is a single user.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Group", "ServiceAccount", "User"},
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the user or group name. For a ServiceAccount it is system:serviceaccount:<namespace>:<name>.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusterRoles": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterRoles are the owner's roles in its Tenants' namespaces. Defaults to admin and capsule-namespace-deleter; an empty list means none.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"aggregate": {
+						SchemaProps: spec.SchemaProps{
+							Description: "aggregate makes the subject a user, as if the configuration listed it. Defaults to true.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"kind", "name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_TenantOwnerStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TenantOwnerStatus is the observed state of a TenantOwner.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observedGeneration is the generation that this status describes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"tenants": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "tenants are the sorted names of the Tenants that it owns.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "conditions holds Ready.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -4171,6 +4851,25 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 							},
 						},
 					},
+					"permissions": {
+						SchemaProps: spec.SchemaProps{
+							Description: "permissions selects further owners.",
+							Ref:         ref(capsulev1beta2.Permissions{}.OpenAPIModelName()),
+						},
+					},
+					"forceTenantPrefix": {
+						SchemaProps: spec.SchemaProps{
+							Description: "forceTenantPrefix has the name of a new namespace start with the Tenant's name and a hyphen. Unset, the CapsuleConfiguration decides.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"namespaceOptions": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaceOptions limits the Tenant's namespaces.",
+							Ref:         ref(capsulev1beta2.NamespaceOptions{}.OpenAPIModelName()),
+						},
+					},
 					"additionalRoleBindings": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -4178,7 +4877,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "additionalRoleBindings name further subjects and their roles. Templates find them in $.tenant.rbac. The server does not create the bindings.",
+							Description: "additionalRoleBindings are made in each of the Tenant's namespaces. Templates find them in $.tenant.rbac.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -4197,7 +4896,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 					},
 					"cordoned": {
 						SchemaProps: spec.SchemaProps{
-							Description: "cordoned pauses replication for the Tenant: nothing is applied or cleaned up. Defaults to false.",
+							Description: "cordoned pauses the Tenant: nothing is replicated or cleaned up, it takes no new namespace, and users cannot write in its namespaces. Defaults to false.",
 							Default:     false,
 							Type:        []string{"boolean"},
 							Format:      "",
@@ -4220,7 +4919,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 			},
 		},
 		Dependencies: []string{
-			capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName(), capsulev1beta2.Owner{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName(), capsulev1beta2.NamespaceOptions{}.OpenAPIModelName(), capsulev1beta2.Owner{}.OpenAPIModelName(), capsulev1beta2.Permissions{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 const defaultResyncPeriod managed.Duration = "60s"
 
 func addDefaults(scheme *runtime.Scheme) error {
-	for _, kind := range []runtime.Object{&Tenant{}, &TenantResource{}, &GlobalTenantResource{}} {
+	for _, kind := range []runtime.Object{&Tenant{}, &TenantOwner{}, &CapsuleConfiguration{}, &TenantResource{}, &GlobalTenantResource{}} {
 		scheme.AddTypeDefaultingFunc(kind, func(obj any) { obj.(interface{ Default() }).Default() })
 	}
 	return nil
@@ -20,11 +20,30 @@ func addDefaults(scheme *runtime.Scheme) error {
 func (t *Tenant) Default() {
 	for i := range t.Spec.Owners {
 		if owner := &t.Spec.Owners[i]; owner.ClusterRoles == nil {
-			owner.ClusterRoles = []string{AdminRole, NamespaceDeleterRole}
+			owner.ClusterRoles = defaultOwnerRoles()
 		}
 	}
 	if t.Spec.Data != nil {
 		rawjson.Canonicalize(t.Spec.Data)
+	}
+}
+
+func defaultOwnerRoles() []string { return []string{AdminRole, NamespaceDeleterRole} }
+
+// Default fills in the fields that were left out, as the server does.
+func (o *TenantOwner) Default() {
+	if o.Spec.ClusterRoles == nil {
+		o.Spec.ClusterRoles = defaultOwnerRoles()
+	}
+	if o.Spec.Aggregate == nil {
+		o.Spec.Aggregate = new(true)
+	}
+}
+
+// Default fills in the fields that were left out, as the server does.
+func (c *CapsuleConfiguration) Default() {
+	if c.Spec.RBAC.AdministrationClusterRoles == nil {
+		c.Spec.RBAC.AdministrationClusterRoles = []string{NamespaceDeleterRole}
 	}
 }
 

@@ -14,6 +14,8 @@ const GroupName = "capsule.clastix.io"
 // The kinds that the group stores.
 const (
 	TenantKind               = "Tenant"
+	TenantOwnerKind          = "TenantOwner"
+	CapsuleConfigurationKind = "CapsuleConfiguration"
 	TenantResourceKind       = "TenantResource"
 	GlobalTenantResourceKind = "GlobalTenantResource"
 )
@@ -36,6 +38,8 @@ func Resource(resource string) schema.GroupResource {
 func addKnownTypes(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
 		&Tenant{}, &TenantList{},
+		&TenantOwner{}, &TenantOwnerList{},
+		&CapsuleConfiguration{}, &CapsuleConfigurationList{},
 		&TenantResource{}, &TenantResourceList{},
 		&GlobalTenantResource{}, &GlobalTenantResourceList{},
 		&managed.ProcessedItemList{}, &managed.ProcessedItemOptions{},

@@ -36,8 +36,21 @@ type TenantSpec struct {
 	// +listType=atomic
 	Owners []Owner `json:"owners,omitempty"`
 
-	// additionalRoleBindings name further subjects and their roles. Templates
-	// find them in $.tenant.rbac. The server does not create the bindings.
+	// permissions selects further owners.
+	// +optional
+	Permissions Permissions `json:"permissions,omitzero"`
+
+	// forceTenantPrefix has the name of a new namespace start with the Tenant's
+	// name and a hyphen. Unset, the CapsuleConfiguration decides.
+	// +optional
+	ForceTenantPrefix *bool `json:"forceTenantPrefix,omitempty"`
+
+	// namespaceOptions limits the Tenant's namespaces.
+	// +optional
+	NamespaceOptions NamespaceOptions `json:"namespaceOptions,omitzero"`
+
+	// additionalRoleBindings are made in each of the Tenant's namespaces.
+	// Templates find them in $.tenant.rbac.
 	// +optional
 	// +listType=atomic
 	AdditionalRoleBindings []AdditionalRoleBinding `json:"additionalRoleBindings,omitempty"`
@@ -46,14 +59,37 @@ type TenantSpec struct {
 	// +optional
 	Data *runtime.RawExtension `json:"data,omitempty"`
 
-	// cordoned pauses replication for the Tenant: nothing is applied or
-	// cleaned up. Defaults to false.
+	// cordoned pauses the Tenant: nothing is replicated or cleaned up, it takes
+	// no new namespace, and users cannot write in its namespaces. Defaults to false.
 	// +optional
 	Cordoned bool `json:"cordoned"`
 
 	// preventDeletion refuses to delete the Tenant while true. Defaults to false.
 	// +optional
 	PreventDeletion bool `json:"preventDeletion"`
+
+	// Unknown holds the fields that this type does not declare.
+	Unknown UnknownFields `json:"-"`
+}
+
+// Permissions selects further owners.
+// +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
+type Permissions struct {
+	// matchOwners selects TenantOwners by label. One matching selector is enough.
+	// +optional
+	// +listType=atomic
+	MatchOwners []metav1.LabelSelector `json:"matchOwners,omitempty"`
+
+	// Unknown holds the fields that this type does not declare.
+	Unknown UnknownFields `json:"-"`
+}
+
+// NamespaceOptions limits a Tenant's namespaces.
+// +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
+type NamespaceOptions struct {
+	// quota is how many namespaces the Tenant may have: at least 1. Unset, there is no limit.
+	// +optional
+	Quota *int32 `json:"quota,omitempty"`
 
 	// Unknown holds the fields that this type does not declare.
 	Unknown UnknownFields `json:"-"`
@@ -77,6 +113,9 @@ const (
 	AdminRole            = "admin"
 	NamespaceDeleterRole = "capsule-namespace-deleter"
 )
+
+// NamespaceProvisionerRole is the ClusterRole that lets users and administrators create namespaces.
+const NamespaceProvisionerRole = "capsule-namespace-provisioner"
 
 // Owner is a subject that runs a Tenant.
 // +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true

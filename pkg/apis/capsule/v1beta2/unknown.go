@@ -64,6 +64,54 @@ func (s *RoleSubject) UnmarshalJSON(data []byte) error {
 	return unmarshalOpen(data, (*declared)(s), &s.Unknown)
 }
 
+// MarshalJSON encodes the declared and the unknown fields.
+func (p Permissions) MarshalJSON() ([]byte, error) {
+	type declared Permissions
+	return marshalOpen(declared(p), p.Unknown)
+}
+
+// UnmarshalJSON decodes the declared fields and keeps the rest.
+func (p *Permissions) UnmarshalJSON(data []byte) error {
+	type declared Permissions
+	return unmarshalOpen(data, (*declared)(p), &p.Unknown)
+}
+
+// MarshalJSON encodes the declared and the unknown fields.
+func (o NamespaceOptions) MarshalJSON() ([]byte, error) {
+	type declared NamespaceOptions
+	return marshalOpen(declared(o), o.Unknown)
+}
+
+// UnmarshalJSON decodes the declared fields and keeps the rest.
+func (o *NamespaceOptions) UnmarshalJSON(data []byte) error {
+	type declared NamespaceOptions
+	return unmarshalOpen(data, (*declared)(o), &o.Unknown)
+}
+
+// MarshalJSON encodes the declared and the unknown fields.
+func (s CapsuleConfigurationSpec) MarshalJSON() ([]byte, error) {
+	type declared CapsuleConfigurationSpec
+	return marshalOpen(declared(s), s.Unknown)
+}
+
+// UnmarshalJSON decodes the declared fields and keeps the rest.
+func (s *CapsuleConfigurationSpec) UnmarshalJSON(data []byte) error {
+	type declared CapsuleConfigurationSpec
+	return unmarshalOpen(data, (*declared)(s), &s.Unknown)
+}
+
+// MarshalJSON encodes the declared and the unknown fields.
+func (c RBACConfiguration) MarshalJSON() ([]byte, error) {
+	type declared RBACConfiguration
+	return marshalOpen(declared(c), c.Unknown)
+}
+
+// UnmarshalJSON decodes the declared fields and keeps the rest.
+func (c *RBACConfiguration) UnmarshalJSON(data []byte) error {
+	type declared RBACConfiguration
+	return unmarshalOpen(data, (*declared)(c), &c.Unknown)
+}
+
 func marshalOpen[T any](declared T, unknown UnknownFields) ([]byte, error) {
 	data, err := json.Marshal(declared)
 	if err != nil || len(unknown) == 0 {

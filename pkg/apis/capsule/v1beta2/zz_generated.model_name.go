@@ -16,6 +16,26 @@ func (in AdditionalRoleBinding) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CapsuleConfiguration) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.CapsuleConfiguration"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CapsuleConfigurationList) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.CapsuleConfigurationList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CapsuleConfigurationSpec) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.CapsuleConfigurationSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CapsuleConfigurationStatus) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.CapsuleConfigurationStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Generator) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.Generator"
 }
@@ -36,6 +56,11 @@ func (in GlobalTenantResourceSpec) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NamespaceOptions) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.NamespaceOptions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in NamespacedItem) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.NamespacedItem"
 }
@@ -43,6 +68,16 @@ func (in NamespacedItem) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Owner) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.Owner"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Permissions) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.Permissions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RBACConfiguration) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.RBACConfiguration"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -76,6 +111,11 @@ func (in RoleSubject) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Subject) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.Subject"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Tenant) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.Tenant"
 }
@@ -83,6 +123,26 @@ func (in Tenant) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in TenantList) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.TenantList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TenantOwner) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.TenantOwner"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TenantOwnerList) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.TenantOwnerList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TenantOwnerSpec) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.TenantOwnerSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TenantOwnerStatus) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.TenantOwnerStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

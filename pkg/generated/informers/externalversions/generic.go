@@ -51,10 +51,14 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Addons().V1beta2().ResourcePermitTemplates().Informer()}, nil
 
 		// Group=capsule.clastix.io, Version=v1beta2
+	case capsulev1beta2.SchemeGroupVersion.WithResource("capsuleconfigurations"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().CapsuleConfigurations().Informer()}, nil
 	case capsulev1beta2.SchemeGroupVersion.WithResource("globaltenantresources"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().GlobalTenantResources().Informer()}, nil
 	case capsulev1beta2.SchemeGroupVersion.WithResource("tenants"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().Tenants().Informer()}, nil
+	case capsulev1beta2.SchemeGroupVersion.WithResource("tenantowners"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().TenantOwners().Informer()}, nil
 	case capsulev1beta2.SchemeGroupVersion.WithResource("tenantresources"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Capsule().V1beta2().TenantResources().Informer()}, nil
 

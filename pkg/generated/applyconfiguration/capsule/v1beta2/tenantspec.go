@@ -15,13 +15,20 @@ import (
 type TenantSpecApplyConfiguration struct {
 	// owners are the users, groups and ServiceAccounts that run the Tenant.
 	Owners []OwnerApplyConfiguration `json:"owners,omitempty"`
-	// additionalRoleBindings name further subjects and their roles. Templates
-	// find them in $.tenant.rbac. The server does not create the bindings.
+	// permissions selects further owners.
+	Permissions *PermissionsApplyConfiguration `json:"permissions,omitempty"`
+	// forceTenantPrefix has the name of a new namespace start with the Tenant's
+	// name and a hyphen. Unset, the CapsuleConfiguration decides.
+	ForceTenantPrefix *bool `json:"forceTenantPrefix,omitempty"`
+	// namespaceOptions limits the Tenant's namespaces.
+	NamespaceOptions *NamespaceOptionsApplyConfiguration `json:"namespaceOptions,omitempty"`
+	// additionalRoleBindings are made in each of the Tenant's namespaces.
+	// Templates find them in $.tenant.rbac.
 	AdditionalRoleBindings []AdditionalRoleBindingApplyConfiguration `json:"additionalRoleBindings,omitempty"`
 	// data is any JSON value. Templates read it as $.tenant.spec.data.
 	Data *runtime.RawExtension `json:"data,omitempty"`
-	// cordoned pauses replication for the Tenant: nothing is applied or
-	// cleaned up. Defaults to false.
+	// cordoned pauses the Tenant: nothing is replicated or cleaned up, it takes
+	// no new namespace, and users cannot write in its namespaces. Defaults to false.
 	Cordoned *bool `json:"cordoned,omitempty"`
 	// preventDeletion refuses to delete the Tenant while true. Defaults to false.
 	PreventDeletion *bool `json:"preventDeletion,omitempty"`
@@ -43,6 +50,30 @@ func (b *TenantSpecApplyConfiguration) WithOwners(values ...*OwnerApplyConfigura
 		}
 		b.Owners = append(b.Owners, *values[i])
 	}
+	return b
+}
+
+// WithPermissions sets the Permissions field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Permissions field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithPermissions(value *PermissionsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.Permissions = value
+	return b
+}
+
+// WithForceTenantPrefix sets the ForceTenantPrefix field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ForceTenantPrefix field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithForceTenantPrefix(value bool) *TenantSpecApplyConfiguration {
+	b.ForceTenantPrefix = &value
+	return b
+}
+
+// WithNamespaceOptions sets the NamespaceOptions field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the NamespaceOptions field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithNamespaceOptions(value *NamespaceOptionsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.NamespaceOptions = value
 	return b
 }
 

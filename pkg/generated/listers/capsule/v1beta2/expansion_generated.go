@@ -2,6 +2,10 @@
 
 package v1beta2
 
+// CapsuleConfigurationListerExpansion allows custom methods to be added to
+// CapsuleConfigurationLister.
+type CapsuleConfigurationListerExpansion interface{}
+
 // GlobalTenantResourceListerExpansion allows custom methods to be added to
 // GlobalTenantResourceLister.
 type GlobalTenantResourceListerExpansion interface{}
@@ -9,6 +13,10 @@ type GlobalTenantResourceListerExpansion interface{}
 // TenantListerExpansion allows custom methods to be added to
 // TenantLister.
 type TenantListerExpansion interface{}
+
+// TenantOwnerListerExpansion allows custom methods to be added to
+// TenantOwnerLister.
+type TenantOwnerListerExpansion interface{}
 
 // TenantResourceListerExpansion allows custom methods to be added to
 // TenantResourceLister.

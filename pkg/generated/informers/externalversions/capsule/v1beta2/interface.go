@@ -8,10 +8,14 @@ import (
 
 // Interface provides access to all the informers in this group version.
 type Interface interface {
+	// CapsuleConfigurations returns a CapsuleConfigurationInformer.
+	CapsuleConfigurations() TypedCapsuleConfigurationInformer
 	// GlobalTenantResources returns a GlobalTenantResourceInformer.
 	GlobalTenantResources() TypedGlobalTenantResourceInformer
 	// Tenants returns a TenantInformer.
 	Tenants() TypedTenantInformer
+	// TenantOwners returns a TenantOwnerInformer.
+	TenantOwners() TypedTenantOwnerInformer
 	// TenantResources returns a TenantResourceInformer.
 	TenantResources() TypedTenantResourceInformer
 }
@@ -27,6 +31,11 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
 }
 
+// CapsuleConfigurations returns a TypedCapsuleConfigurationInformer.
+func (v *version) CapsuleConfigurations() TypedCapsuleConfigurationInformer {
+	return &capsuleConfigurationInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
 // GlobalTenantResources returns a TypedGlobalTenantResourceInformer.
 func (v *version) GlobalTenantResources() TypedGlobalTenantResourceInformer {
 	return &globalTenantResourceInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
@@ -35,6 +44,11 @@ func (v *version) GlobalTenantResources() TypedGlobalTenantResourceInformer {
 // Tenants returns a TypedTenantInformer.
 func (v *version) Tenants() TypedTenantInformer {
 	return &tenantInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// TenantOwners returns a TypedTenantOwnerInformer.
+func (v *version) TenantOwners() TypedTenantOwnerInformer {
+	return &tenantOwnerInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // TenantResources returns a TypedTenantResourceInformer.

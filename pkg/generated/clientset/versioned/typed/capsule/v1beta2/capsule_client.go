@@ -12,8 +12,10 @@ import (
 
 type CapsuleV1beta2Interface interface {
 	RESTClient() rest.Interface
+	CapsuleConfigurationsGetter
 	GlobalTenantResourcesGetter
 	TenantsGetter
+	TenantOwnersGetter
 	TenantResourcesGetter
 }
 
@@ -22,12 +24,20 @@ type CapsuleV1beta2Client struct {
 	restClient rest.Interface
 }
 
+func (c *CapsuleV1beta2Client) CapsuleConfigurations() CapsuleConfigurationInterface {
+	return newCapsuleConfigurations(c)
+}
+
 func (c *CapsuleV1beta2Client) GlobalTenantResources() GlobalTenantResourceInterface {
 	return newGlobalTenantResources(c)
 }
 
 func (c *CapsuleV1beta2Client) Tenants() TenantInterface {
 	return newTenants(c)
+}
+
+func (c *CapsuleV1beta2Client) TenantOwners() TenantOwnerInterface {
+	return newTenantOwners(c)
 }
 
 func (c *CapsuleV1beta2Client) TenantResources(namespace string) TenantResourceInterface {

@@ -2,8 +2,12 @@
 
 package v1beta2
 
+type CapsuleConfigurationExpansion interface{}
+
 type GlobalTenantResourceExpansion interface{}
 
 type TenantExpansion interface{}
+
+type TenantOwnerExpansion interface{}
 
 type TenantResourceExpansion interface{}

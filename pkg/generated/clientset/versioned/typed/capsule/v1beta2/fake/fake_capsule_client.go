@@ -12,12 +12,20 @@ type FakeCapsuleV1beta2 struct {
 	*testing.Fake
 }
 
+func (c *FakeCapsuleV1beta2) CapsuleConfigurations() v1beta2.CapsuleConfigurationInterface {
+	return newFakeCapsuleConfigurations(c)
+}
+
 func (c *FakeCapsuleV1beta2) GlobalTenantResources() v1beta2.GlobalTenantResourceInterface {
 	return newFakeGlobalTenantResources(c)
 }
 
 func (c *FakeCapsuleV1beta2) Tenants() v1beta2.TenantInterface {
 	return newFakeTenants(c)
+}
+
+func (c *FakeCapsuleV1beta2) TenantOwners() v1beta2.TenantOwnerInterface {
+	return newFakeTenantOwners(c)
 }
 
 func (c *FakeCapsuleV1beta2) TenantResources(namespace string) v1beta2.TenantResourceInterface {
