@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -15,8 +16,8 @@ import (
 
 const (
 	maxTenantEntries = 1024
-	// maxNamedFields keeps the warning about unenforced fields to one readable header.
-	maxNamedFields = 64
+	// maxNamedEntries keeps a warning that lists things to one readable header.
+	maxNamedEntries = 64
 )
 
 // Tenant validates the name and spec of a Tenant.
@@ -25,19 +26,40 @@ func Tenant(t *v1beta2.Tenant) field.ErrorList {
 		required(t.Name, namePath, content.IsDNS1123Label),
 		each(t.Spec.Owners, maxTenantEntries, specPath.Child("owners"), owner),
 		each(t.Spec.AdditionalRoleBindings, maxTenantEntries, specPath.Child("additionalRoleBindings"), roleBinding),
+		each(t.Spec.Permissions.MatchOwners, maxTenantEntries, specPath.Child("permissions", "matchOwners"), Selector),
+		namespaceQuota(t.Spec.NamespaceOptions.Quota, specPath.Child("namespaceOptions", "quota")),
 	)
 }
 
+// TenantOwner validates the name and spec of a TenantOwner.
+func TenantOwner(o *v1beta2.TenantOwner) field.ErrorList {
+	// Such names often spell out the subject, as in oidc:platform.
+	return append(required(o.Name, namePath, content.IsPathSegmentName),
+		owner(&v1beta2.Owner{Kind: o.Spec.Kind, Name: o.Spec.Name, ClusterRoles: o.Spec.ClusterRoles}, specPath)...)
+}
+
+func namespaceQuota(quota *int32, path *field.Path) field.ErrorList {
+	if quota != nil && *quota < 1 {
+		return field.ErrorList{field.Invalid(path, *quota, "must be at least 1; leave it out for no limit")}
+	}
+	return nil
+}
+
 func owner(o *v1beta2.Owner, path *field.Path) field.ErrorList {
+	return append(subject(&v1beta2.Subject{Kind: o.Kind, Name: o.Name}, path),
+		each(o.ClusterRoles, maxTenantEntries, path.Child("clusterRoles"), roleName)...)
+}
+
+func subject(s *v1beta2.Subject, path *field.Path) field.ErrorList {
 	isName := anyText
-	if o.Kind == v1beta2.OwnerServiceAccount {
+	if s.Kind == v1beta2.OwnerServiceAccount {
 		isName = isServiceAccountUsername
 	}
-	return slices.Concat(
-		subjectKind(o.Kind, path),
-		required(o.Name, path.Child("name"), isName),
-		each(o.ClusterRoles, maxTenantEntries, path.Child("clusterRoles"), roleName),
-	)
+	return append(subjectKind(s.Kind, path), required(s.Name, path.Child("name"), isName)...)
+}
+
+func subjectName(name *string, path *field.Path) field.ErrorList {
+	return required(*name, path, anyText)
 }
 
 func subjectKind(kind v1beta2.OwnerKind, subject *field.Path) field.ErrorList {
@@ -60,27 +82,70 @@ func roleBinding(b *v1beta2.AdditionalRoleBinding, path *field.Path) field.Error
 		each(b.Subjects, maxTenantEntries, path.Child("subjects"), roleSubject)...)
 }
 
+// roleSubject refuses what a RoleBinding would. As there, a ServiceAccount
+// without a namespace is the one in the binding's own.
 func roleSubject(s *v1beta2.RoleSubject, path *field.Path) field.ErrorList {
-	return append(subjectKind(v1beta2.OwnerKind(s.Kind), path), required(s.Name, path.Child("name"), anyText)...)
+	errs := subjectKind(v1beta2.OwnerKind(s.Kind), path)
+	isName, group := anyText, rbacv1.GroupName
+	if s.Kind == rbacv1.ServiceAccountKind {
+		isName, group = content.IsDNS1123Subdomain, ""
+	}
+	if s.APIGroup != "" && s.APIGroup != group {
+		errs = append(errs, field.NotSupported(path.Child("apiGroup"), s.APIGroup, []string{group}))
+	}
+	return append(errs, required(s.Name, path.Child("name"), isName)...)
 }
 
 // TenantWarnings names the spec fields that are stored but have no effect.
 func TenantWarnings(t *v1beta2.Tenant) []string {
-	paths := unknownPaths(t.Spec.Unknown, specPath)
+	paths := slices.Concat(
+		unknownPaths(t.Spec.Unknown, specPath),
+		unknownPaths(t.Spec.Permissions.Unknown, specPath.Child("permissions")),
+		unknownPaths(t.Spec.NamespaceOptions.Unknown, specPath.Child("namespaceOptions")),
+	)
 	for i, o := range t.Spec.Owners {
 		paths = append(paths, unknownPaths(o.Unknown, specPath.Child("owners").Index(i))...)
 	}
-	if len(t.Spec.AdditionalRoleBindings) > 0 {
-		paths = append(paths, specPath.Child("additionalRoleBindings").String())
+	for i, binding := range t.Spec.AdditionalRoleBindings {
+		path := specPath.Child("additionalRoleBindings").Index(i)
+		paths = append(paths, unknownPaths(binding.Unknown, path)...)
+		for j, s := range binding.Subjects {
+			paths = append(paths, unknownPaths(s.Unknown, path.Child("subjects").Index(j))...)
+		}
 	}
-	if len(paths) == 0 {
+	return listWarning("these fields are stored and visible to templates, but not enforced: ", paths)
+}
+
+// UnlistedOwnerWarnings names the direct owners of kind User that no entry of
+// users matches by name. Their groups are not known until they call.
+func UnlistedOwnerWarnings(t *v1beta2.Tenant, users []v1beta2.Subject) []string {
+	listed := map[string]bool{}
+	for _, user := range users {
+		if user.Kind != v1beta2.OwnerGroup {
+			listed[user.Name] = true
+		}
+	}
+	var names []string
+	for _, o := range t.Spec.Owners {
+		if o.Kind == v1beta2.OwnerUser && !listed[o.Name] {
+			names = append(names, strconv.QuoteToASCII(fmt.Sprintf("%.63s", o.Name)))
+		}
+	}
+	return listWarning("these owners are not in the CapsuleConfiguration's status.users by name, "+
+		"so each needs a group that is listed there to create namespaces: ", names)
+}
+
+// listWarning is one warning that ends with the sorted entries, or none without any.
+func listWarning(text string, entries []string) []string {
+	if len(entries) == 0 {
 		return nil
 	}
-	slices.Sort(paths)
-	if more := len(paths) - maxNamedFields; more > 0 {
-		paths = append(paths[:maxNamedFields], fmt.Sprintf("and %d more", more))
+	slices.Sort(entries)
+	entries = slices.Compact(entries)
+	if more := len(entries) - maxNamedEntries; more > 0 {
+		entries = append(entries[:maxNamedEntries], fmt.Sprintf("and %d more", more))
 	}
-	return []string{"these fields are stored and visible to templates, but not enforced: " + strings.Join(paths, ", ")}
+	return []string{text + strings.Join(entries, ", ")}
 }
 
 func unknownPaths(fields v1beta2.UnknownFields, parent *field.Path) []string {

@@ -30,7 +30,7 @@ import (
 type Dependencies struct {
 	// RESTOptions says where objects are stored.
 	RESTOptions generic.RESTOptionsGetter
-	// Authorizer decides whether an author may impersonate a ServiceAccount.
+	// Authorizer decides whether an author may impersonate a ServiceAccount, or bind a role.
 	Authorizer authorizer.UnconditionalAuthorizer
 	// Accounts resolves the ServiceAccount of a replication.
 	Accounts account.Defaults
@@ -58,7 +58,7 @@ type ItemSource interface {
 // CapsuleGroup builds the storage of capsule.clastix.io.
 func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 	backend := store.Backend{Typer: Scheme, Options: d.RESTOptions}
-	tenants, err := tenant.NewStore(backend)
+	tenancy, err := tenant.NewStores(backend, d.Authorizer)
 	if err != nil {
 		return nil, err
 	}
@@ -66,24 +66,28 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 		Authorizer: d.Authorizer,
 		Accounts:   d.Accounts,
 		Cluster:    d.Cluster,
-		Tenants:    tenants,
+		Tenants:    tenancy.Tenants,
 	}
 	namespaced, err := replication.NewNamespacedStore(backend, admission)
 	if err != nil {
-		tenants.Destroy()
+		tenancy.Destroy()
 		return nil, err
 	}
 	global, err := replication.NewGlobalStore(backend, admission)
 	if err != nil {
-		tenants.Destroy()
+		tenancy.Destroy()
 		namespaced.Destroy()
 		return nil, err
 	}
 
 	group := newGroup(capsule.GroupName)
 	group.VersionedResourcesStorageMap[capsule.SchemeGroupVersion.Version] = map[string]rest.Storage{
-		"tenants":                      tenants,
-		"tenants/status":               tenants.Status(),
+		"tenants":                      tenancy.Tenants,
+		"tenants/status":               tenancy.Tenants.Status(),
+		"tenantowners":                 tenancy.Owners,
+		"tenantowners/status":          tenancy.Owners.Status(),
+		"capsuleconfigurations":        tenancy.Configurations,
+		"capsuleconfigurations/status": tenancy.Configurations.Status(),
 		"tenantresources":              namespaced,
 		"tenantresources/status":       namespaced.Status(),
 		"tenantresources/items":        items.NewREST(namespaced, d.Items),

@@ -28,7 +28,7 @@ func TestRandomObjectsSurviveEncodingAndCopying(t *testing.T) {
 		func(*metav1.ManagedFieldsEntry, randfill.Continue) {},
 		func(t *metav1.Time, c randfill.Continue) { *t = metav1.Unix(1+c.Int63n(1<<32), 0) },
 	)
-	for _, empty := range []runtime.Object{&TenantList{}, &TenantResourceList{}, &GlobalTenantResourceList{}, &managed.ProcessedItemList{}} {
+	for _, empty := range []runtime.Object{&TenantList{}, &TenantOwnerList{}, &CapsuleConfigurationList{}, &TenantResourceList{}, &GlobalTenantResourceList{}, &managed.ProcessedItemList{}} {
 		for range 200 {
 			original := empty.DeepCopyObject()
 			filler.Fill(original)

@@ -1,4 +1,3 @@
-// Package tenant stores Tenants.
 package tenant
 
 import (
@@ -18,12 +17,11 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
 )
 
-var resource = v1beta2.SchemeGroupVersion.WithResource("tenants")
+var tenantsName = v1beta2.SchemeGroupVersion.WithResource("tenants")
 
-// NewStore builds the storage of Tenants.
-func NewStore(backend store.Backend) (*store.REST[*v1beta2.Tenant], error) {
-	return store.New(backend, store.Resource[*v1beta2.Tenant]{
-		Name:        resource,
+func (s *Stores) tenantResource() store.Resource[*v1beta2.Tenant] {
+	return store.Resource[*v1beta2.Tenant]{
+		Name:        tenantsName,
 		Singular:    "tenant",
 		ShortNames:  []string{"tnt"},
 		New:         func() *v1beta2.Tenant { return &v1beta2.Tenant{} },
@@ -31,12 +29,12 @@ func NewStore(backend store.Backend) (*store.REST[*v1beta2.Tenant], error) {
 		Strategy:    strategy{},
 		Columns:     columns(),
 		AdmitDelete: admitDelete,
-	})
+	}
 }
 
 func admitDelete(_ context.Context, t *v1beta2.Tenant) error {
 	if t.Spec.PreventDeletion {
-		return apierrors.NewForbidden(resource.GroupResource(), t.Name, errors.New("spec.preventDeletion is true; set it to false first"))
+		return apierrors.NewForbidden(tenantsName.GroupResource(), t.Name, errors.New("spec.preventDeletion is true; set it to false first"))
 	}
 	return nil
 }

@@ -1,0 +1,75 @@
+// Package tenant stores Tenants, TenantOwners and CapsuleConfigurations, and
+// checks that their authors may bind the roles that they hand out.
+package tenant
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/tenure-k8s/tenure/internal/persona"
+	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
+)
+
+// Stores holds the three kinds that together say who owns what.
+type Stores struct {
+	Tenants        *store.REST[*v1beta2.Tenant]
+	Owners         *store.REST[*v1beta2.TenantOwner]
+	Configurations *store.REST[*v1beta2.CapsuleConfiguration]
+
+	authorizer authorizer.UnconditionalAuthorizer
+}
+
+// NewStores builds the storage of all three.
+func NewStores(backend store.Backend, authz authorizer.UnconditionalAuthorizer) (*Stores, error) {
+	s := &Stores{authorizer: authz}
+	var err error
+	if s.Tenants, err = store.New(backend, s.tenantResource()); err != nil {
+		return nil, err
+	}
+	if s.Owners, err = store.New(backend, s.ownerResource()); err != nil {
+		s.Tenants.Destroy()
+		return nil, err
+	}
+	if s.Configurations, err = store.New(backend, s.configurationResource()); err != nil {
+		s.Tenants.Destroy()
+		s.Owners.Destroy()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Destroy releases stores that will not be served.
+func (s *Stores) Destroy() {
+	s.Tenants.Destroy()
+	s.Owners.Destroy()
+	s.Configurations.Destroy()
+}
+
+// Roster reads who is who as of now: a stale answer would admit a former owner.
+func (s *Stores) Roster(ctx context.Context) (persona.Roster, error) {
+	ctx = request.WithNamespace(ctx, metav1.NamespaceNone)
+	var configuration *v1beta2.CapsuleConfiguration
+	switch stored, err := s.Configurations.Get(ctx, v1beta2.DefaultConfigurationName, &metav1.GetOptions{}); {
+	case err == nil:
+		configuration = stored.(*v1beta2.CapsuleConfiguration)
+	case !apierrors.IsNotFound(err):
+		return persona.Roster{}, fmt.Errorf("read the CapsuleConfiguration: %w", err)
+	}
+	list, err := s.Owners.List(ctx, &metainternalversion.ListOptions{})
+	if err != nil {
+		return persona.Roster{}, fmt.Errorf("list TenantOwners: %w", err)
+	}
+	items := list.(*v1beta2.TenantOwnerList).Items
+	owners := make([]*v1beta2.TenantOwner, len(items))
+	for i := range items {
+		owners[i] = &items[i]
+	}
+	return persona.NewRoster(configuration, owners), nil
+}
