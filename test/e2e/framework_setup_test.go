@@ -19,14 +19,8 @@ const tenantLabel = "capsule.clastix.io/tenant"
 // Namespace makes ${id}-suffix, labelled test=${id} and with any "key=value" labels.
 func (f *fixture) Namespace(suffix string, labels ...string) string {
 	f.t.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Name(suffix), Labels: map[string]string{"test": f.ID}}}
-	for _, label := range labels {
-		key, value, _ := strings.Cut(f.Expand(label), "=")
-		namespace.Labels[key] = value
-	}
-	_, err := f.Client.CoreV1().Namespaces().Create(f.Ctx(), namespace, metav1.CreateOptions{FieldManager: fieldManager})
-	f.Must(err)
-	return namespace.Name
+	f.Must(f.TryCreateNamespace(f.Name(suffix), append([]string{"test=${id}"}, labels...)...))
+	return f.Name(suffix)
 }
 
 // Tenant makes the Tenant ${id}-suffix, labelled test=${id} and owned by the
