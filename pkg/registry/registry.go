@@ -67,6 +67,7 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 		Accounts:   d.Accounts,
 		Cluster:    d.Cluster,
 		Tenants:    tenancy.Tenants,
+		Roster:     tenancy.Roster,
 	}
 	namespaced, err := replication.NewNamespacedStore(backend, admission)
 	if err != nil {

@@ -7,13 +7,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/tenure-k8s/tenure/internal/account"
+	"github.com/tenure-k8s/tenure/internal/persona"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/access"
 )
@@ -24,6 +24,7 @@ type Admission struct {
 	Accounts   account.Defaults
 	Cluster    kubernetes.Interface
 	Tenants    rest.Getter
+	Roster     func(context.Context) (persona.Roster, error)
 }
 
 func (a *Admission) admitGlobal(ctx context.Context, r *v1beta2.GlobalTenantResource) error {
@@ -61,14 +62,14 @@ func (a *Admission) admitExecutor(ctx context.Context, r *v1beta2.TenantResource
 		// The namespace may join any Tenant later, and nobody is asked again then.
 		return a.requireImpersonation(ctx, r, account.Account{Namespace: a.Accounts.ServerNamespace}, fmt.Sprintf(
 			"namespace %s belongs to no Tenant, so this would run as the executor of whichever it joins, and user %q cannot impersonate every ServiceAccount in namespace %s",
-			r.Namespace, author(ctx).GetName(), a.Accounts.ServerNamespace))
+			r.Namespace, access.Author(ctx).GetName(), a.Accounts.ServerNamespace))
 	}
 	executor := a.Accounts.TenantExecutor(tenant.Name)
 	why := refusal(ctx, executor)
 	// Being a Tenant's owner earns nothing in the namespace that holds every executor.
 	if r.Namespace != a.Accounts.ServerNamespace {
-		if isAdminOwner(author(ctx), tenant) {
-			return nil
+		if owns, err := a.isAdminOwner(ctx, tenant); owns || err != nil {
+			return err
 		}
 		why += fmt.Sprintf(", and that user is not an owner of Tenant %s with the %s role", tenant.Name, v1beta2.AdminRole)
 	}
@@ -85,7 +86,7 @@ func (a *Admission) requireImpersonation(ctx context.Context, r *v1beta2.TenantR
 
 func refusal(ctx context.Context, runsAs account.Account) string {
 	return fmt.Sprintf("it would run as ServiceAccount %s/%s (%s), which user %q cannot impersonate",
-		runsAs.Namespace, runsAs.Name, runsAs.Username(), author(ctx).GetName())
+		runsAs.Namespace, runsAs.Name, runsAs.Username(), access.Author(ctx).GetName())
 }
 
 // tenantOf returns nil if the namespace is in no Tenant. It reads no cache,
@@ -113,27 +114,15 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-func author(ctx context.Context) user.Info {
-	if requester, ok := request.UserFrom(ctx); ok {
-		return requester
+// isAdminOwner ignores the Tenant's status, which may still list a former owner.
+func (a *Admission) isAdminOwner(ctx context.Context, tenant *v1beta2.Tenant) (bool, error) {
+	roster, err := a.Roster(ctx)
+	if err != nil {
+		return false, err
 	}
-	return &user.DefaultInfo{}
-}
-
-func isAdminOwner(requester user.Info, tenant *v1beta2.Tenant) bool {
-	owners := tenant.Spec.Owners
-	if tenant.Status.ObservedGeneration == tenant.Generation {
-		// An older status may still list an owner who has since been removed.
-		owners = slices.Concat(owners, tenant.Status.Owners)
-	}
-	return slices.ContainsFunc(owners, func(owner v1beta2.Owner) bool {
-		return slices.Contains(owner.ClusterRoles, v1beta2.AdminRole) && isSubject(requester, owner)
-	})
-}
-
-func isSubject(requester user.Info, owner v1beta2.Owner) bool {
-	if owner.Kind == v1beta2.OwnerGroup {
-		return slices.Contains(requester.GetGroups(), owner.Name)
-	}
-	return requester.GetName() == owner.Name
+	requester := access.Author(ctx)
+	caller := persona.Caller{Name: requester.GetName(), Groups: requester.GetGroups()}
+	return slices.ContainsFunc(roster.Owners(tenant), func(owner v1beta2.Owner) bool {
+		return slices.Contains(owner.ClusterRoles, v1beta2.AdminRole) && caller.Is(persona.SubjectOf(owner))
+	}), nil
 }

@@ -20,12 +20,14 @@ var configurationsName = v1beta2.SchemeGroupVersion.WithResource("capsuleconfigu
 
 func (s *Stores) configurationResource() store.Resource[*configuration] {
 	return store.Resource[*configuration]{
-		Name:     configurationsName,
-		Singular: "capsuleconfiguration",
-		New:      func() *configuration { return &configuration{} },
-		NewList:  func() runtime.Object { return &v1beta2.CapsuleConfigurationList{} },
-		Strategy: configurationStrategy{},
-		Columns:  configurationColumns(),
+		Name:        configurationsName,
+		Singular:    "capsuleconfiguration",
+		New:         func() *configuration { return &configuration{} },
+		NewList:     func() runtime.Object { return &v1beta2.CapsuleConfigurationList{} },
+		Strategy:    configurationStrategy{},
+		Columns:     configurationColumns(),
+		AdmitCreate: onCreate(s.admitConfiguration),
+		AdmitUpdate: s.admitConfiguration,
 	}
 }
 

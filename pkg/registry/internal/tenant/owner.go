@@ -19,13 +19,15 @@ var ownersName = v1beta2.SchemeGroupVersion.WithResource("tenantowners")
 
 func (s *Stores) ownerResource() store.Resource[*v1beta2.TenantOwner] {
 	return store.Resource[*v1beta2.TenantOwner]{
-		Name:       ownersName,
-		Singular:   "tenantowner",
-		ShortNames: []string{"to"},
-		New:        func() *v1beta2.TenantOwner { return &v1beta2.TenantOwner{} },
-		NewList:    func() runtime.Object { return &v1beta2.TenantOwnerList{} },
-		Strategy:   ownerStrategy{},
-		Columns:    ownerColumns(),
+		Name:        ownersName,
+		Singular:    "tenantowner",
+		ShortNames:  []string{"to"},
+		New:         func() *v1beta2.TenantOwner { return &v1beta2.TenantOwner{} },
+		NewList:     func() runtime.Object { return &v1beta2.TenantOwnerList{} },
+		Strategy:    ownerStrategy{},
+		Columns:     ownerColumns(),
+		AdmitCreate: onCreate(s.admitOwner),
+		AdmitUpdate: s.admitOwner,
 	}
 }
 

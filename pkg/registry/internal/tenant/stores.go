@@ -4,7 +4,6 @@ package tenant
 
 import (
 	"context"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -53,6 +52,7 @@ func (s *Stores) Destroy() {
 }
 
 // Roster reads who is who as of now: a stale answer would admit a former owner.
+// An error is the storage's own, so a client retries while that is starting.
 func (s *Stores) Roster(ctx context.Context) (persona.Roster, error) {
 	ctx = request.WithNamespace(ctx, metav1.NamespaceNone)
 	var configuration *v1beta2.CapsuleConfiguration
@@ -60,11 +60,11 @@ func (s *Stores) Roster(ctx context.Context) (persona.Roster, error) {
 	case err == nil:
 		configuration = stored.(*v1beta2.CapsuleConfiguration)
 	case !apierrors.IsNotFound(err):
-		return persona.Roster{}, fmt.Errorf("read the CapsuleConfiguration: %w", err)
+		return persona.Roster{}, err
 	}
 	list, err := s.Owners.List(ctx, &metainternalversion.ListOptions{})
 	if err != nil {
-		return persona.Roster{}, fmt.Errorf("list TenantOwners: %w", err)
+		return persona.Roster{}, err
 	}
 	items := list.(*v1beta2.TenantOwnerList).Items
 	owners := make([]*v1beta2.TenantOwner, len(items))

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/tenure-k8s/tenure/internal/caller"
+	"github.com/tenure-k8s/tenure/internal/persona"
 	"github.com/tenure-k8s/tenure/internal/validation"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
@@ -26,8 +27,10 @@ func (s *Stores) tenantResource() store.Resource[*v1beta2.Tenant] {
 		ShortNames:  []string{"tnt"},
 		New:         func() *v1beta2.Tenant { return &v1beta2.Tenant{} },
 		NewList:     func() runtime.Object { return &v1beta2.TenantList{} },
-		Strategy:    strategy{},
+		Strategy:    strategy{roster: s.Roster},
 		Columns:     columns(),
+		AdmitCreate: onCreate(s.admitTenant),
+		AdmitUpdate: s.admitTenant,
 		AdmitDelete: admitDelete,
 	}
 }
@@ -39,7 +42,9 @@ func admitDelete(_ context.Context, t *v1beta2.Tenant) error {
 	return nil
 }
 
-type strategy struct{}
+type strategy struct {
+	roster func(context.Context) (persona.Roster, error)
+}
 
 func (strategy) Spec(t *v1beta2.Tenant) any          { return t.Spec }
 func (strategy) CopySpec(dst, src *v1beta2.Tenant)   { dst.Spec = src.Spec }
@@ -53,8 +58,13 @@ func (strategy) Validate(_ context.Context, t, _ *v1beta2.Tenant) field.ErrorLis
 	return validation.Tenant(t)
 }
 
-func (strategy) Warnings(_ context.Context, t *v1beta2.Tenant) []string {
-	return validation.TenantWarnings(t)
+func (s strategy) Warnings(ctx context.Context, t *v1beta2.Tenant) []string {
+	warnings := validation.TenantWarnings(t)
+	// A warning is a courtesy: it is left out if the users cannot be read.
+	if roster, err := s.roster(ctx); err == nil {
+		warnings = append(warnings, validation.UnlistedOwnerWarnings(t, roster.Users())...)
+	}
+	return warnings
 }
 
 // PrepareStatus leaves clients the conditions only: the rest decides who is
@@ -87,7 +97,7 @@ func columns() []store.Column[*v1beta2.Tenant] {
 func owners(t *v1beta2.Tenant) any {
 	names := make([]string, len(t.Status.Owners))
 	for i, owner := range t.Status.Owners {
-		names[i] = string(owner.Kind) + "/" + owner.Name
+		names[i] = describe(persona.SubjectOf(owner))
 	}
 	return strings.Join(names, ",")
 }
