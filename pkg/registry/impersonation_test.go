@@ -81,16 +81,29 @@ func TestEverySpecChangeIsChecked(t *testing.T) {
 	s.do(call{verb: "MERGE", path: path, user: "may:a/b", body: "spec: {serviceAccount: null}"}).want(403)
 }
 
-func TestOwnersInStatusCountOnlyWhileItIsCurrent(t *testing.T) {
+func TestEffectiveOwnersCountAndStatusDoesNot(t *testing.T) {
 	s := newServer(t, account.Defaults{})
 	const status = "status: {observedGeneration: 1, owners: [{kind: User, name: sam, clusterRoles: [admin]}]}"
 	create := call{verb: "POST", path: localsIn("oak-dev") + "?dryRun=All", user: "sam", body: manifest("TenantResource", "x", "spec: {resources: []}")}
-	s.do(call{verb: "POST", path: tenants, body: manifest("Tenant", "oak", oakOwners)}).want(201)
-
-	s.do(call{verb: "MERGE", path: tenants + "/oak/status", user: "sam", body: status}).want(200)
-	s.do(create).want(403)
+	s.do(call{verb: "POST", path: tenants, body: manifest("Tenant", "oak", "spec: {permissions: {matchOwners: [{matchLabels: {team: ops}}]}}")}).want(201)
 	s.do(call{verb: "MERGE", path: tenants + "/oak/status", user: "engine", body: status}).want(200)
-	s.do(create).want(201)
-	s.do(call{verb: "MERGE", path: tenants + "/oak", body: "spec: {owners: []}"}).want(200)
 	s.do(create).want(403)
+
+	for _, label := range []string{"team: ops", "projectcapsule.dev/tenant: oak"} {
+		s.do(call{verb: "POST", path: tenantOwners, body: tenancyManifest("TenantOwner", "sam", "", label+"| kind: User, name: sam")}).want(201)
+		s.do(create).want(201)
+		s.do(call{verb: "DELETE", path: tenantOwners + "/sam"}).want(200)
+		s.do(create).want(403)
+	}
+
+	s.do(call{verb: "POST", path: configurations, body: manifest("CapsuleConfiguration", "default", "spec: {administrators: [{kind: User, name: sam}]}")}).want(201)
+	s.do(create).want(403)
+	s.do(call{verb: "MERGE", path: configurations + "/default", body: "spec: {rbac: {administrationClusterRoles: [admin]}}"}).want(200)
+	s.do(create).want(201)
+}
+
+func TestOnlyTheEngineListsATenantsOwners(t *testing.T) {
+	s := newServer(t, account.Defaults{})
+	s.do(call{verb: "POST", path: tenants, body: manifest("Tenant", "oak", "")}).want(201)
+	s.do(call{verb: "MERGE", path: tenants + "/oak/status", body: "status: {owners: [{kind: User, name: sam}]}"}).want(200, `"status":{"size":0}`)
 }

@@ -96,7 +96,7 @@ func TestTenantKeepsAndNamesUnenforcedFields(t *testing.T) {
 	} {
 		c.body = manifest("Tenant", name, openSpec)
 		warnings := s.do(c).want(201).warnings
-		if want := "not enforced: spec.additionalRoleBindings, spec.ingressOptions, spec.owners[0].proxySettings"; !strings.Contains(warnings, want) {
+		if want := "not enforced: spec.additionalRoleBindings[0].labels, spec.ingressOptions, spec.owners[0].proxySettings"; !strings.Contains(warnings, want) {
 			t.Errorf("%s: warnings are %q, want %q", name, warnings, want)
 		}
 		s.do(call{verb: "GET", path: tenants + "/" + name}).want(200, `"proxySettings":[{"kind":"Nodes","operations":["List"]}]`,

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -157,6 +158,7 @@ func authenticate(r *http.Request) (*authenticator.Response, bool, error) {
 }
 
 // authorize lets "admin" impersonate anyone, and "may:<namespace>/<name>" that account.
+// It lets "admin" bind any ClusterRole, and "binds:<role> <role>" those.
 func authorize(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
 	name := a.GetUser().GetName()
 	if name == "unlucky" {
@@ -164,6 +166,11 @@ func authorize(_ context.Context, a authorizer.Attributes) (authorizer.Decision,
 	}
 	if a.GetVerb() == "impersonate" && a.GetResource() == "serviceaccounts" && a.GetAPIGroup() == "" &&
 		(name == "admin" || name == "may:"+a.GetNamespace()+"/"+a.GetName()) {
+		return authorizer.DecisionAllow, "", nil
+	}
+	roles, binds := strings.CutPrefix(name, "binds:")
+	if a.GetVerb() == "bind" && a.GetResource() == "clusterroles" && a.GetAPIGroup() == "rbac.authorization.k8s.io" && a.GetNamespace() == "" &&
+		(name == "admin" || binds && slices.Contains(strings.Fields(roles), a.GetName())) {
 		return authorizer.DecisionAllow, "", nil
 	}
 	return authorizer.DecisionNoOpinion, "", nil

@@ -67,8 +67,8 @@ func (s strategy) Warnings(ctx context.Context, t *v1beta2.Tenant) []string {
 	return warnings
 }
 
-// PrepareStatus leaves clients the conditions only: the rest decides who is
-// treated as an owner, and what templates grant them.
+// PrepareStatus leaves clients the conditions only: templates read the rest,
+// and may grant access by it.
 func (strategy) PrepareStatus(ctx context.Context, t, old *v1beta2.Tenant) {
 	if !caller.IsEngine(ctx) {
 		conditions := t.Status.Conditions
