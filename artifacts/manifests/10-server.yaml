@@ -24,7 +24,8 @@ rules:
     verbs: [list, watch]
   # Take stranded marks off objects of any kind. Kubernetes treats even that
   # edit of a role or binding as a grant. Binding also gives a Tenant's
-  # executor the admin role. A freeze gets the labels of a subresource's parent.
+  # owners and executor their roles. A freeze gets the labels of a subresource's
+  # parent, and a Tenant's namespaces are patched with their labels.
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [get, patch]
@@ -63,7 +64,7 @@ rules:
       - v1alpha1.addons.projectcapsule.dev
       - v1.admission.tenure.dev
     verbs: [update]
-  # Keep the protection policy in place.
+  # Keep the policies for protection and cordons in place.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [create]
@@ -78,6 +79,7 @@ rules:
       - tenure-protection-legacy
       - tenure-protection-permits
       - tenure-protection-permit-controller
+      - tenure-namespacereviews
     verbs: [update, delete]
   # Keep the webhooks in place.
   - apiGroups: [admissionregistration.k8s.io]
@@ -88,12 +90,21 @@ rules:
     resourceNames:
       - tenure-serviceaccountreviews
       - tenure-changewindowreviews
+      - tenure-namespacereviews
     verbs: [update, delete]
   # Revoke what a permit granted, when its own account no longer can.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings, clusterrolebindings]
     verbs: [delete]
-  # Keep the bindings of Tenants' executors.
+  # Let users and administrators create namespaces.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [tenure-namespace-provisioner]
+    verbs: [update]
+  # Keep the bindings of Tenants' owners and executors.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [create, update, delete]
