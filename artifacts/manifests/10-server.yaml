@@ -90,6 +90,7 @@ rules:
     resourceNames:
       - tenure-serviceaccountreviews
       - tenure-changewindowreviews
+      - tenure-namespaceassignmentreviews
       - tenure-namespacereviews
     verbs: [update, delete]
   # Revoke what a permit granted, when its own account no longer can.

@@ -40,6 +40,9 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 		Metadata:         objects,
 		ClusterInformers: config.SharedInformerFactory,
 		Informers:        a.informers,
+		Own:              own,
+		Store:            s.store,
+		StorePrefix:      s.storePrefix("admission"),
 		Authorizer:       config.Authorization.Authorizer,
 		ServerUsername:   s.cluster.policy.Config.ServerUsername,
 		ServerNamespace:  s.options.accounts.ServerNamespace,
@@ -54,6 +57,9 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 	return a, errors.Join(
 		a.keeper.Watch(registered.ValidatingWebhookConfigurations().Informer(), review.ConfigurationPrefix),
 		a.keeper.Watch(registered.MutatingWebhookConfigurations().Informer(), review.ConfigurationPrefix),
+		a.keeper.Watch(registered.ValidatingAdmissionPolicies().Informer(), review.ConfigurationPrefix),
+		a.keeper.Watch(registered.ValidatingAdmissionPolicyBindings().Informer(), review.ConfigurationPrefix),
+		a.keeper.Watch(config.SharedInformerFactory.Rbac().V1().ClusterRoleBindings().Informer(), review.ProvisionerBinding),
 		s.api.AddReadyzChecks(a.keeper),
 		review.Install(s.api, webhooks.Hooks),
 	)

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 	"github.com/tenure-k8s/tenure/pkg/admission/accountguard"
 	"github.com/tenure-k8s/tenure/pkg/admission/freeze"
+	"github.com/tenure-k8s/tenure/pkg/admission/namespaces"
 	"github.com/tenure-k8s/tenure/pkg/admission/review"
 	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
@@ -30,7 +31,14 @@ type api struct {
 	hooks []hookBuilder
 }
 
-type hookBuilder func(review.Environment) (review.Hook, error)
+type hookBuilder func(review.Environment) ([]review.Hook, error)
+
+func single(build func(review.Environment) (review.Hook, error)) hookBuilder {
+	return func(env review.Environment) ([]review.Hook, error) {
+		hook, err := build(env)
+		return []review.Hook{hook}, err
+	}
+}
 
 type apiList []api
 
@@ -42,19 +50,20 @@ var apis = apiList{{
 	kinds:        "Tenants, TenantResources and GlobalTenantResources",
 	storage:      registry.CapsuleGroup,
 	families:     []marks.Family{marks.Replications, marks.Tenants},
+	hooks:        []hookBuilder{namespaces.New},
 }, {
 	groupVersion: addons.SchemeGroupVersion,
 	flag:         "enable-permits",
 	kinds:        "ResourcePermits and their templates",
 	storage:      registry.PermitGroup,
 	families:     []marks.Family{marks.Permits},
-	hooks:        []hookBuilder{accountguard.New},
+	hooks:        []hookBuilder{single(accountguard.New)},
 }, {
 	groupVersion: addonsalpha.SchemeGroupVersion,
 	flag:         "enable-windows",
 	kinds:        "ChangeWindows",
 	storage:      registry.WindowGroup,
-	hooks:        []hookBuilder{freeze.New},
+	hooks:        []hookBuilder{single(freeze.New)},
 }}
 
 func (l apiList) groupVersions() []schema.GroupVersion {
@@ -91,11 +100,11 @@ func (l apiList) hooks(env review.Environment) ([]review.Hook, error) {
 	var all []review.Hook
 	for _, a := range l {
 		for _, build := range a.hooks {
-			hook, err := build(env)
+			built, err := build(env)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, hook)
+			all = append(all, built...)
 		}
 	}
 	return all, nil

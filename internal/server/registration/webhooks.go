@@ -14,10 +14,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/tenure-k8s/tenure/pkg/admission/protection"
 	"github.com/tenure-k8s/tenure/pkg/admission/review"
 )
 
-// Webhooks registers the webhook configurations that hooks want.
+// Webhooks registers the webhook configurations, policies and provisioners that hooks want.
 type Webhooks struct {
 	Cluster kubernetes.Interface
 	Hooks   []review.Hook
@@ -35,12 +36,22 @@ func (w *Webhooks) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	api, want := w.Cluster.AdmissionregistrationV1(), review.Configure(w.Hooks)
+	want := review.Configure(w.Hooks)
+	binding := provisioners{bindings: w.Cluster.RbacV1().ClusterRoleBindings(), owner: owner, wanted: want.Provisioners}
+	return binding.syncAround(ctx, func() error { return w.register(ctx, want, owner) })
+}
+
+func (w *Webhooks) register(ctx context.Context, want review.Configurations, owner metav1.OwnerReference) error {
+	api := w.Cluster.AdmissionregistrationV1()
 	return errors.Join(
 		syncConfigurations(ctx, api.ValidatingWebhookConfigurations(), want.Validating, owner,
 			func(live, want *admissionv1.ValidatingWebhookConfiguration) { live.Webhooks = want.Webhooks }),
 		syncConfigurations(ctx, api.MutatingWebhookConfigurations(), want.Mutating, owner,
 			func(live, want *admissionv1.MutatingWebhookConfiguration) { live.Webhooks = want.Webhooks }),
+		syncConfigurations(ctx, api.ValidatingAdmissionPolicies(), want.Policies, owner,
+			func(live, want *admissionv1.ValidatingAdmissionPolicy) { live.Spec = want.Spec }),
+		syncConfigurations(ctx, api.ValidatingAdmissionPolicyBindings(), want.PolicyBindings, owner,
+			func(live, want *admissionv1.ValidatingAdmissionPolicyBinding) { live.Spec = want.Spec }),
 	)
 }
 
@@ -58,7 +69,7 @@ func syncConfigurations[T object, L runtime.Object](
 	for _, want := range wanted {
 		names = append(names, want.GetName())
 		if err := ensure(ctx, c, want, owner, func(live T) { restore(live, want) }); err != nil {
-			errs = append(errs, fmt.Errorf("register webhook configuration %s: %w", want.GetName(), err))
+			errs = append(errs, fmt.Errorf("register admission configuration %s: %w", want.GetName(), err))
 		}
 	}
 	return errors.Join(append(errs, pruneConfigurations(ctx, c, names))...)
@@ -67,15 +78,16 @@ func syncConfigurations[T object, L runtime.Object](
 func pruneConfigurations[T object, L runtime.Object](ctx context.Context, c configurationClient[T, L], keep []string) error {
 	all, err := c.List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return fmt.Errorf("list webhook configurations: %w", err)
+		return fmt.Errorf("list admission configurations: %w", err)
 	}
 	return meta.EachListItem(all, func(item runtime.Object) error {
 		live := item.(T)
-		if name := live.GetName(); !strings.HasPrefix(name, review.ConfigurationPrefix) || slices.Contains(keep, name) {
+		name := live.GetName()
+		if !strings.HasPrefix(name, review.ConfigurationPrefix) || strings.HasPrefix(name, protection.PolicyName) || slices.Contains(keep, name) {
 			return nil
 		}
 		if err := removeIfOwned(ctx, c, live); err != nil {
-			return fmt.Errorf("remove webhook configuration %s: %w", live.GetName(), err)
+			return fmt.Errorf("remove admission configuration %s: %w", live.GetName(), err)
 		}
 		return nil
 	})

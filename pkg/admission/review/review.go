@@ -6,6 +6,7 @@ package review
 import (
 	"context"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,14 +16,14 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/utils/clock"
 
+	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
 	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
 )
 
 // GroupVersion is the API that holds the review resources.
 var GroupVersion = schema.GroupVersion{Group: "admission.tenure.dev", Version: "v1"}
 
-// Handler decides one request. It must have no side effects, and may leave the
-// response's UID empty.
+// Handler decides one request. It may leave the response's UID empty.
 type Handler func(context.Context, *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse
 
 // Hook is one review resource, and the webhooks that call it.
@@ -31,6 +32,8 @@ type Hook struct {
 	Resource string
 	// Review answers the calls.
 	Review Handler
+	// SideEffects says that Review changes something, though never in a dry run.
+	SideEffects bool
 	// Webhooks says what should be registered now. It is asked once a minute
 	// and after Environment.Resync.
 	Webhooks func() Webhooks
@@ -50,6 +53,11 @@ type Environment struct {
 	ClusterInformers informers.SharedInformerFactory
 	// Informers cache the server's own kinds. Use only those of enabled APIs.
 	Informers externalversions.SharedInformerFactory
+	// Own reads the server's own kinds, past the caches.
+	Own versioned.Interface
+	// Store is the server's etcd, in which hooks may use the keys under StorePrefix.
+	Store       *clientv3.Client
+	StorePrefix string
 	// Authorizer says what the author of a request may do.
 	Authorizer authorizer.UnconditionalAuthorizer
 	// ServerUsername is the server's own identity.

@@ -4,12 +4,16 @@ import (
 	"cmp"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ConfigurationPrefix and a hook's resource name its webhook configurations.
-// The shipped ClusterRole must list that name.
+// ConfigurationPrefix and a hook's resource name its webhook configurations
+// and its policy. The shipped ClusterRole must list that name.
 const ConfigurationPrefix = "tenure-"
+
+// ProvisionerBinding names the ClusterRoleBinding of the hooks' provisioners.
+const ProvisionerBinding = "tenure-namespace-provisioner"
 
 const defaultTimeoutSeconds int32 = 10
 
@@ -21,6 +25,11 @@ const defaultTimeoutSeconds int32 = 10
 type Webhooks struct {
 	Validating []registrationv1.ValidatingWebhook
 	Mutating   []registrationv1.MutatingWebhook
+	// Policy holds the rules that need no call, and may match the server's own
+	// kinds. It must have every default filled in. What it fails is denied.
+	Policy *registrationv1.ValidatingAdmissionPolicySpec
+	// Provisioners may create namespaces, for as long as these webhooks are registered.
+	Provisioners []rbacv1.Subject
 }
 
 // Configurations are webhook configurations with every default filled in, so
@@ -28,6 +37,10 @@ type Webhooks struct {
 type Configurations struct {
 	Validating []*registrationv1.ValidatingWebhookConfiguration
 	Mutating   []*registrationv1.MutatingWebhookConfiguration
+
+	Policies       []*registrationv1.ValidatingAdmissionPolicy
+	PolicyBindings []*registrationv1.ValidatingAdmissionPolicyBinding
+	Provisioners   []rbacv1.Subject
 }
 
 // Configure returns what the hooks want now. A hook with no webhooks of a type
@@ -50,6 +63,16 @@ func Configure(hooks []Hook) Configurations {
 			}
 			all.Mutating = append(all.Mutating, c)
 		}
+		if wanted.Policy != nil {
+			all.Policies = append(all.Policies, &registrationv1.ValidatingAdmissionPolicy{ObjectMeta: metadata, Spec: *wanted.Policy})
+			all.PolicyBindings = append(all.PolicyBindings, &registrationv1.ValidatingAdmissionPolicyBinding{
+				ObjectMeta: metadata,
+				Spec: registrationv1.ValidatingAdmissionPolicyBindingSpec{
+					PolicyName: metadata.Name, ValidationActions: []registrationv1.ValidationAction{registrationv1.Deny},
+				},
+			})
+		}
+		all.Provisioners = append(all.Provisioners, wanted.Provisioners...)
 	}
 	return all
 }
@@ -61,6 +84,9 @@ func (h Hook) completeValidating(w *registrationv1.ValidatingWebhook) {
 		Namespace: metav1.NamespaceDefault, Name: "kubernetes", Port: new(int32(443)), Path: new(h.path()),
 	}}
 	w.SideEffects = new(registrationv1.SideEffectClassNone)
+	if h.SideEffects {
+		w.SideEffects = new(registrationv1.SideEffectClassNoneOnDryRun)
+	}
 	w.AdmissionReviewVersions = []string{reviewKind.Version}
 	w.FailurePolicy = cmp.Or(w.FailurePolicy, new(registrationv1.Fail))
 	w.MatchPolicy = cmp.Or(w.MatchPolicy, new(registrationv1.Equivalent))
