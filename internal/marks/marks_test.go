@@ -77,7 +77,8 @@ func TestContentIsNoMark(t *testing.T) {
 
 func TestSetAndKeyListsAgree(t *testing.T) {
 	for m := range markCount {
-		if IsLabel(m.Key(), PermitController) != m.IsLabel() || IsAnnotation(m.Key()) == m.IsLabel() {
+		guarded := m.IsLabel() && m != MarkTenant && m != MarkTenantManagedBy
+		if IsLabel(m.Key(), PermitController) != guarded || IsAnnotation(m.Key()) == m.IsLabel() {
 			t.Errorf("%s is in the wrong list", m.Key())
 		}
 	}
@@ -94,6 +95,7 @@ func TestUnprotectedKeepsOwnership(t *testing.T) {
 		all[m] = "x"
 	}
 	want := Set{MarkCreatedBy: "x", MarkManagedBy: "x", MarkLegacyCreatedBy: "x", MarkAppManagedBy: "x", MarkTarget: "x", MarkActiveUntil: "x"}
+	want.SetTenant("x")
 	if got := all.Unprotected(); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

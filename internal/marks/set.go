@@ -1,5 +1,7 @@
 package marks
 
+import capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+
 // Mark is an index into a Set.
 type Mark int
 
@@ -12,6 +14,8 @@ const (
 	MarkPermitProtection
 	MarkLegacyCreatedBy
 	MarkAppManagedBy
+	MarkTenant
+	MarkTenantManagedBy
 	MarkTarget
 	MarkProtector
 	MarkWriters
@@ -22,6 +26,7 @@ const (
 
 var keys = [markCount]string{
 	CreatedBy, ManagedBy, ProtectedBy, ReplicationProtection, PermitProtection, LegacyCreatedBy, AppManagedBy,
+	capsule.MemberLabel, capsule.ManagedByLabel,
 	Target, Protector, Writers, PermitAccount, ActiveUntil,
 }
 
@@ -40,7 +45,7 @@ func Read(labels, annotations map[string]string) Set {
 	for m := range markCount {
 		if !m.IsLabel() {
 			set[m] = annotations[m.Key()]
-		} else if value := labels[m.Key()]; IsLabel(m.Key(), value) {
+		} else if value := labels[m.Key()]; IsLabel(m.Key(), value) || m == MarkTenant || m == MarkTenantManagedBy {
 			set[m] = value
 		}
 	}
@@ -50,6 +55,10 @@ func Read(labels, annotations map[string]string) Set {
 	}
 	return set
 }
+
+// SetTenant sets the two labels that name the Tenant. They are marks only on
+// what the engine created in a Tenant's namespace, and protection ignores them.
+func (s *Set) SetTenant(name string) { s[MarkTenant], s[MarkTenantManagedBy] = name, name }
 
 // Creator is the family that the marks credit with creating the object, if any.
 func (s Set) Creator() Family {

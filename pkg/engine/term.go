@@ -146,13 +146,14 @@ func trim(object any) (any, error) {
 
 func (t *term) addReplications() error {
 	capsule := t.ownInformers.Capsule().V1beta2()
-	directory, err := tenancy.NewDirectory(t.clusterInformers.Core().V1().Namespaces().Informer(), capsule.Tenants().Informer())
+	directory, err := tenancy.NewDirectory(t.clusterInformers.Core().V1().Namespaces().Informer(), capsule)
 	if err != nil {
 		return err
 	}
+	t.applier.MemberOf = directory.MemberOf
 	tenants, err := tenant.New(tenant.Config{
 		Applier: t.applier, Directory: directory, Accounts: t.Accounts,
-		Tenants: t.own.CapsuleV1beta2().Tenants(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
+		Client: t.own.CapsuleV1beta2(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
 	})
 	if err != nil {
 		return err

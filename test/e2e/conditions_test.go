@@ -74,7 +74,7 @@ func TestFalseConditionHoldsContentButNotPolicy(t *testing.T) {
 	f.Equal("recorded deletion", f.Item(parent, note).Status.Policy["deletion"], "Orphan")
 	f.Delete(parent)
 	f.WaitGone(parent)
-	f.Equal("orphan's labels", f.Get(note).GetLabels(), map[string]string{"value": "three"})
+	f.Equal("orphan's labels", f.Get(note).GetLabels(), withTenantLabels(f.Name("shop"), map[string]string{"value": "three"}))
 }
 
 func TestCreationAndForceWaitForATrueCondition(t *testing.T) {

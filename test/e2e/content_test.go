@@ -58,7 +58,8 @@ func TestContentLosesWhatOnlyTheClusterAndTheEngineSet(t *testing.T) {
 	}
 	c.WaitReady(c.Global("a", deployment("creationTimestamp: null, ")))
 	o := c.Get(target)
-	c.Equal("labels", o.GetLabels(), map[string]string{marks.CreatedBy: "resources", marks.ManagedBy: "resources", marks.AppManagedBy: "ops"})
+	c.Equal("labels", o.GetLabels(),
+		withTenantLabels(c.Name("t"), map[string]string{marks.CreatedBy: "resources", marks.ManagedBy: "resources", marks.AppManagedBy: "ops"}))
 	annotations := o.GetAnnotations()
 	c.Equal("annotations", []string{annotations["note"], annotations[marks.ActiveUntil], annotations[corev1.LastAppliedConfigAnnotation]},
 		[]string{"kept", "", ""})

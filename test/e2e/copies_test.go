@@ -26,6 +26,7 @@ func contentLabels(o object) map[string]string {
 	for _, key := range []string{
 		"projectcapsule.dev/created-by", "projectcapsule.dev/managed-by",
 		"projectcapsule.dev/protected-by", "protection.projectcapsule.dev/replications",
+		"projectcapsule.dev/tenant", "capsule.clastix.io/managed-by",
 	} {
 		delete(labels, key)
 	}

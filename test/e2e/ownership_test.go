@@ -97,11 +97,24 @@ func (c claimFixture) HasData(name string, want ...string) {
 	c.Equal("data of "+name, got, want)
 }
 
+// trackingMarks leaves out the Tenant's labels, which an orphan keeps.
+func trackingMarks(o object) marks.Set {
+	set := marks.Read(o.GetLabels(), o.GetAnnotations())
+	set.SetTenant("")
+	return set
+}
+
+// withTenantLabels adds the labels of an object that was created in a Tenant's namespace.
+func withTenantLabels(tenant string, labels map[string]string) map[string]string {
+	labels["projectcapsule.dev/tenant"], labels["capsule.clastix.io/managed-by"] = tenant, tenant
+	return labels
+}
+
 // Unmarked requires that an object shows no trace of a replication.
 func (c claimFixture) Unmarked(target ref) {
 	c.t.Helper()
 	o := c.Get(target)
-	c.Equal("marks of "+target.Name, marks.Read(o.GetLabels(), o.GetAnnotations()), marks.Set{})
+	c.Equal("marks of "+target.Name, trackingMarks(o), marks.Set{})
 	c.Equal("replication managers of "+target.Name, claimManagers(o), []string(nil))
 }
 
@@ -140,10 +153,10 @@ func TestNewTargetIsMarkedAndCostsOneRequestPerChange(t *testing.T) {
 	edited, still := claimRef("edited"), claimRef("still")
 	c.WaitReady(parent)
 	created, first := c.Get(edited), c.Item(parent, still)
-	c.Equal("labels", created.GetLabels(), map[string]string{
+	c.Equal("labels", created.GetLabels(), withTenantLabels(c.Name("t"), map[string]string{
 		"projectcapsule.dev/created-by": "resources", "projectcapsule.dev/managed-by": "resources",
 		"projectcapsule.dev/protected-by": "resources", "protection.projectcapsule.dev/replications": "true",
-	})
+	}))
 	c.Equal("managers", created.Managers(), []string{c.Manager("a", "0/raw-0")})
 	c.Equal("owners", len(created.GetOwnerReferences()), 0)
 	c.Equal("policy", first.Status.Policy, map[string]any{"creation": "Owner", "protect": true, "force": false, "deletion": "Remove"})
@@ -356,7 +369,7 @@ func TestClaimsOutliveACrashAndALostStore(t *testing.T) {
 	}
 	for _, stranded := range []ref{claimRef("stranded"), binding} {
 		lifted := c.WaitText(stranded, "", "metadata", "labels", marks.ProtectedBy)
-		c.Equal("labels", lifted.GetLabels(), map[string]string{marks.CreatedBy: "resources", marks.ManagedBy: "resources"})
+		c.Equal("labels", lifted.GetLabels(), withTenantLabels(c.Name("t"), map[string]string{marks.CreatedBy: "resources", marks.ManagedBy: "resources"}))
 		c.Delete(stranded)
 	}
 	c.WaitText(claimRef("made"), "resources", "metadata", "labels", marks.ProtectedBy)

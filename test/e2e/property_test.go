@@ -438,7 +438,7 @@ func (w *walk) checkUnmarked() error {
 	var problems []error
 	for target, live := range w.targets() {
 		managed := slices.ContainsFunc(live.Managers(), func(manager string) bool { return marks.ManagerFamily(manager) != "" })
-		if managed || marks.Read(live.GetLabels(), live.GetAnnotations()) != (marks.Set{}) {
+		if managed || trackingMarks(live) != (marks.Set{}) {
 			problems = append(problems, fmt.Errorf("%s is still tracked with no parent left: %v", target, live.Unstructured))
 		}
 	}

@@ -36,7 +36,8 @@ func TestParentsShareATargetAndLeaveWithTheirOwnFields(t *testing.T) {
 	c.Remove(first)
 	c.HasData("made", "b=two", "same=x")
 	c.HasData("adopted", "b=two", "same=x", "theirs=kept")
-	c.Equal("labels", c.Get(claimRef("made")).GetLabels(), map[string]string{marks.CreatedBy: "resources", marks.ManagedBy: "resources"})
+	c.Equal("labels", c.Get(claimRef("made")).GetLabels(),
+		withTenantLabels(c.Name("t"), map[string]string{marks.CreatedBy: "resources", marks.ManagedBy: "resources"}))
 	c.Equal("labels", c.Get(claimRef("adopted")).GetLabels(), map[string]string{marks.ManagedBy: "resources"})
 
 	c.Remove(second)

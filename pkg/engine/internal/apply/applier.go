@@ -34,6 +34,8 @@ type Config struct {
 	Clock   clock.WithTicker
 	// Concurrency bounds the targets of one batch that are worked on at a time.
 	Concurrency int
+	// MemberOf, if set, names the Tenant that a namespace belongs to, if any.
+	MemberOf func(namespace string) string
 }
 
 // Applier writes targets. No two of its callers touch one target at once.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/expr"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
@@ -125,6 +126,13 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 	parent, content := batch.Parent, object.Content
 	target := TargetOf(content)
 	cleanErr := Clean(content, parent.Family)
+	var tenant string
+	if a.MemberOf != nil {
+		tenant = a.MemberOf(target.Namespace)
+	}
+	if tenant != "" && cleanErr == nil {
+		cleanErr = dropKeys(content.Object["metadata"].(map[string]any), "labels", []string{capsule.MemberLabel})
+	}
 	encoded, encodeErr := json.Marshal(content.Object)
 	endpoint, clientErr := a.endpoint(parent.Identity, resource, target)
 	return &write{
@@ -135,7 +143,7 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 		wanted: ledger.Entry{
 			Target: target, Version: content.GroupVersionKind().Version, Parent: parent.Parent, Manager: object.Manager,
 			Destination: batch.Destination, Origin: object.Origin, State: ledger.Held,
-			Identity: parent.Identity, Policy: object.Policy, Until: parent.Until.UTC(),
+			Identity: parent.Identity, Policy: object.Policy, Until: parent.Until.UTC(), MemberOf: tenant,
 			// The parent's UID salts the hash, as content may be a weak password.
 			Content: watch.Hash(append(encoded, parent.UID...)),
 		},

@@ -10,10 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
-
-// capsuleManagedBy is set by Capsule's own admission, never by content.
-const capsuleManagedBy = "capsule.clastix.io/managed-by"
 
 var serverMetadata = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"}
 
@@ -28,7 +26,7 @@ func Clean(object *unstructured.Unstructured, family marks.Family) error {
 	for _, field := range serverMetadata {
 		delete(metadata, field)
 	}
-	labels := append([]string{capsuleManagedBy}, marks.Labels...)
+	labels := append([]string{capsule.ManagedByLabel}, marks.Labels...)
 	if family == marks.Permits {
 		labels = append(labels, marks.AppManagedBy)
 	}

@@ -98,7 +98,8 @@ func (f facts) nextClaim() ledger.Entry {
 
 // intact reports whether the wanted content was applied and nobody has touched its fields since.
 func (f facts) intact() bool {
-	return f.own != nil && f.own.Content == f.wanted.Content && f.own.Fields == f.live.Fields(f.own.Manager)
+	return f.own != nil && f.own.Content == f.wanted.Content && f.own.MemberOf == f.wanted.MemberOf &&
+		f.own.Fields == f.live.Fields(f.own.Manager)
 }
 
 // globalProtector names the global parent whose protection keeps a namespaced one out.

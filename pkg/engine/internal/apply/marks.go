@@ -33,6 +33,7 @@ func marksFor(target ledger.Target, claims []*ledger.Entry, live *watch.Object, 
 		recorded[claim.Parent.Family] = true
 		if claim.Created {
 			set[marks.MarkCreatedBy] = string(claim.Parent.Family)
+			set.SetTenant(cmp.Or(set[marks.MarkTenant], claim.MemberOf))
 		}
 	}
 	if set.Creator() == marks.Permits {
@@ -43,6 +44,10 @@ func marksFor(target ledger.Target, claims []*ledger.Entry, live *watch.Object, 
 
 	if live == nil {
 		return set
+	}
+	if set[marks.MarkTenant] == "" {
+		// On any other object these labels are not the engine's.
+		set[marks.MarkTenant], set[marks.MarkTenantManagedBy] = live.Marks[marks.MarkTenant], live.Marks[marks.MarkTenantManagedBy]
 	}
 	if !recorded[marks.Permits] {
 		// To a replication this label is content.

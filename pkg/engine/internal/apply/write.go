@@ -301,6 +301,9 @@ func (w *write) body(seen observation, v verdict) map[string]any {
 	if v.claim.Parent.Family != marks.Permits {
 		sent[marks.MarkAppManagedBy] = ""
 	}
+	if !v.claim.Created || v.claim.MemberOf == "" {
+		sent.SetTenant("")
+	}
 	preconditions := map[string]any{"resourceVersion": createOnly}
 	if seen.live != nil {
 		preconditions = map[string]any{"uid": seen.live.UID}

@@ -128,6 +128,8 @@ type Entry struct {
 	UID      types.UID `json:"uid,omitempty"`
 	Created  bool      `json:"created,omitempty"`
 	Policy   Policy    `json:"policy,omitzero"`
+	// MemberOf is the Tenant that the target's namespace was in at the last write.
+	MemberOf string `json:"memberOf,omitempty"`
 	// Since orders the claims on a target.
 	Since     time.Time `json:"since,omitzero"`
 	Until     time.Time `json:"until,omitzero"`

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	"github.com/tenure-k8s/tenure/internal/persona"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenancy"
 )
@@ -58,6 +59,7 @@ type tenantValues struct{ byName sync.Map }
 
 type tenantValue struct {
 	source *capsule.Tenant
+	roster *tenancy.Roster
 	value  map[string]any
 }
 
@@ -67,12 +69,13 @@ func (t *tenantValues) get(directory *tenancy.Directory, source *capsule.Tenant)
 	if source != nil {
 		*tenant = *source
 	}
-	if cached, ok := t.byName.Load(tenant.Name); ok && cached.(tenantValue).source == source {
+	roster := directory.Roster()
+	if cached, ok := t.byName.Load(tenant.Name); ok && cached.(tenantValue).source == source && cached.(tenantValue).roster == roster {
 		return cached.(tenantValue).value, nil
 	}
 	if source != nil {
 		// The stored status follows a moment later.
-		tenant.Status.Owners, tenant.Status.Namespaces = directory.Owners(source), directory.Members(source.Name)
+		tenant.Status.Owners, tenant.Status.Namespaces = roster.Owners(source), directory.Members(source.Name)
 		tenant.Status.Size = int32(len(tenant.Status.Namespaces))
 	}
 	value, err := contextValue(tenant, capsule.SchemeGroupVersion.String(), "Tenant")
@@ -80,7 +83,7 @@ func (t *tenantValues) get(directory *tenancy.Directory, source *capsule.Tenant)
 		return nil, err
 	}
 	value["rbac"] = rbacOf(tenant)
-	t.byName.Store(tenant.Name, tenantValue{source: source, value: value})
+	t.byName.Store(tenant.Name, tenantValue{source: source, roster: roster, value: value})
 	return value, nil
 }
 
@@ -98,7 +101,7 @@ func rbacOf(tenant *capsule.Tenant) []any {
 		}
 	}
 	rbac := []any{}
-	for _, subject := range tenancy.MergeOwners(subjects) {
+	for _, subject := range persona.Merge(subjects) {
 		roles := []any{}
 		for _, role := range slices.Sorted(slices.Values(subject.ClusterRoles)) {
 			roles = append(roles, role)

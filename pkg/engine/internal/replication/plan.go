@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -29,6 +30,8 @@ type program struct {
 	tenantSelector labels.Selector
 	// readsStatus is set if a template may depend on a Tenant's status.
 	readsStatus bool
+	// readsRBAC is set if a template may depend on $.tenant.rbac.
+	readsRBAC bool
 }
 
 type block struct {
@@ -55,6 +58,7 @@ func compile(object *replication) (*program, error) {
 		p.blocks = append(p.blocks, b)
 		for _, generator := range b.Generators {
 			p.readsStatus = p.readsStatus || strings.Contains(generator.Template, "status")
+			p.readsRBAC = p.readsRBAC || strings.Contains(strings.ReplaceAll(generator.Template, rbacv1.GroupName, ""), "rbac")
 		}
 	}
 	return p, nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
@@ -97,7 +98,8 @@ func (r *Reconciler) namespaceChanged(before, after *corev1.Namespace) {
 func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	tenant, both := cmp.Or(after, before), before != nil && after != nil
 	statusOnly := both && sameMetadata(&before.ObjectMeta, &after.ObjectMeta)
-	if statusOnly && before.Status.State == after.Status.State && slices.Equal(before.Status.Namespaces, after.Status.Namespaces) {
+	newOwners := statusOnly && !equality.Semantic.DeepEqual(before.Status.Owners, after.Status.Owners)
+	if statusOnly && !newOwners && before.Status.State == after.Status.State && slices.Equal(before.Status.Namespaces, after.Status.Namespaces) {
 		return
 	}
 	if after == nil {
@@ -109,7 +111,7 @@ func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	}
 	uncordoned := before != nil && before.Spec.Cordoned && (after == nil || !after.Spec.Cordoned || after.DeletionTimestamp != nil)
 	for _, run := range r.allRuns() {
-		if p := run.snapshot().plan; statusOnly && (p == nil || p.deleting() || !p.readsStatus) {
+		if p := run.snapshot().plan; statusOnly && (p == nil || p.deleting() || !p.readsStatus && (!newOwners || !p.readsRBAC)) {
 			continue
 		}
 		if run.parent.Global || tenancy.TenantName(r.Directory.Namespace(run.parent.Namespace)) == tenant.Name {

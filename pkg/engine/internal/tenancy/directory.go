@@ -3,29 +3,49 @@
 package tenancy
 
 import (
-	"cmp"
+	"errors"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
+	capsuleinformers "github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions/capsule/v1beta2"
 )
 
 const byTenant = "tenant"
 
-// Directory reads Namespaces and Tenants. What it returns is shared and must not be changed.
+// Directory reads Namespaces, Tenants and their owners. What it returns is
+// shared and must not be changed.
 type Directory struct {
-	NamespaceInformer cache.SharedIndexInformer
-	TenantInformer    cache.SharedIndexInformer
+	NamespaceInformer     cache.SharedIndexInformer
+	TenantInformer        cache.SharedIndexInformer
+	OwnerInformer         cache.SharedIndexInformer
+	ConfigurationInformer cache.SharedIndexInformer
+
+	ownersChanged func(tenant string)
+
+	mu sync.Mutex
+	// roster is nil if it is out of date, and consulted is set once there has been one.
+	roster    *Roster
+	consulted bool
 }
 
 // NewDirectory must be called before the informers start.
-func NewDirectory(namespaces, tenants cache.SharedIndexInformer) (*Directory, error) {
+func NewDirectory(namespaces cache.SharedIndexInformer, own capsuleinformers.Interface) (*Directory, error) {
 	err := namespaces.AddIndexers(cache.Indexers{byTenant: func(object any) ([]string, error) {
 		return []string{TenantName(object.(*corev1.Namespace))}, nil
 	}})
-	return &Directory{NamespaceInformer: namespaces, TenantInformer: tenants}, err
+	d := &Directory{
+		NamespaceInformer:     namespaces,
+		TenantInformer:        own.Tenants().Informer(),
+		OwnerInformer:         own.TenantOwners().Informer(),
+		ConfigurationInformer: own.CapsuleConfigurations().Informer(),
+		ownersChanged:         func(string) {},
+	}
+	return d, errors.Join(err, loop.OnChange(d.OwnerInformer, d.ownerChanged), loop.OnChange(d.ConfigurationInformer, d.configurationChanged))
 }
 
 // TenantName is the Tenant that a namespace's label names, which need not exist.
@@ -59,6 +79,14 @@ func (d *Directory) TenantOf(namespace string) *capsule.Tenant {
 	return d.ActiveTenant(TenantName(d.Namespace(namespace)))
 }
 
+// MemberOf is the name of TenantOf, or empty.
+func (d *Directory) MemberOf(namespace string) string {
+	if tenant := d.TenantOf(namespace); tenant != nil {
+		return tenant.Name
+	}
+	return ""
+}
+
 // Members returns the sorted names of the namespaces that carry a Tenant's label.
 func (d *Directory) Members(tenant string) []string {
 	// The index was added in NewDirectory, so this cannot fail.
@@ -83,33 +111,19 @@ func (d *Directory) Cordoned(namespace string) bool {
 	return object.Labels[capsule.CordonedLabel] == "true" || tenant != nil && tenant.Spec.Cordoned
 }
 
-// Owners returns a Tenant's effective owners: sorted, and each once with all its roles.
-func (d *Directory) Owners(tenant *capsule.Tenant) []capsule.Owner {
-	return MergeOwners(tenant.Spec.Owners)
-}
-
-// MergeOwners sorts owners and unites the roles of equal ones.
-func MergeOwners(owners []capsule.Owner) []capsule.Owner {
-	order := func(a, b capsule.Owner) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) }
-	var merged []capsule.Owner
-	for _, owner := range slices.SortedStableFunc(slices.Values(owners), order) {
-		if len(merged) == 0 || order(merged[len(merged)-1], owner) != 0 {
-			merged = append(merged, capsule.Owner{Kind: owner.Kind, Name: owner.Name, ClusterRoles: []string{}})
-		}
-		last := &merged[len(merged)-1]
-		for _, role := range owner.ClusterRoles {
-			if !slices.Contains(last.ClusterRoles, role) {
-				last.ClusterRoles = append(last.ClusterRoles, role)
-			}
-		}
-	}
-	return merged
-}
-
 func lookup[T any](informer cache.SharedIndexInformer, name string) *T {
 	object, _, _ := informer.GetStore().GetByKey(name)
 	typed, _ := object.(*T)
 	return typed
+}
+
+// List returns all that an informer holds, in no order.
+func List[T any](informer cache.SharedIndexInformer) []*T {
+	var objects []*T
+	for _, object := range informer.GetStore().List() {
+		objects = append(objects, object.(*T))
+	}
+	return objects
 }
 
 func sortedKeys(informer cache.SharedIndexInformer) []string {

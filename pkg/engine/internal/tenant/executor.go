@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -64,7 +63,7 @@ func parentOf(tenant string) apply.Parent {
 func (r *Reconciler) EnsureExecutor(ctx context.Context, tenant, namespace string) error {
 	slot := ledger.Slot{Namespace: namespace}
 	state := r.executors.get(tenant)
-	if owner := r.Directory.TenantOf(namespace); owner == nil || owner.Name != tenant {
+	if r.Directory.MemberOf(namespace) != tenant {
 		state.cleanups.Store(slot, r.Applier.Clock.Now())
 	}
 	if _, ok := state.ready.Load(slot); ok {
@@ -88,7 +87,7 @@ func (r *Reconciler) maintainExecutor(ctx context.Context, tenant string) error 
 func failureOf(entries []*ledger.Entry) error {
 	for _, item := range ledger.Items(entries) {
 		if item.Failed() {
-			return fmt.Errorf("%s %s/%s of the Tenant's executor: %s", item.Kind, item.Namespace, item.Name, item.Status.Message)
+			return fmt.Errorf("%s %s/%s: %s", item.Kind, item.Namespace, item.Name, item.Status.Message)
 		}
 	}
 	return nil
@@ -195,12 +194,8 @@ func (r *Reconciler) place(ctx context.Context, tenant string, slot ledger.Slot)
 		Parent:      parent,
 		Destination: ledger.Destination(slot),
 		Render: func(context.Context, bool) (apply.Rendering, error) {
-			content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.executorObject(tenant, slot))
-			return apply.Rendering{Objects: []apply.Object{{
-				Content: &unstructured.Unstructured{Object: content},
-				Manager: marks.TenantManager(tenant),
-				Policy:  ledger.Policy{Protect: true, Force: true, Recreate: true},
-			}}}, err
+			object, err := ownObject(tenant, r.executorObject(tenant, slot))
+			return apply.Rendering{Objects: []apply.Object{object}}, err
 		},
 	})
 	after := book.InSlot(parent.UID, slot)
@@ -222,12 +217,8 @@ func (r *Reconciler) executorObject(tenant string, slot ledger.Slot) runtime.Obj
 			AutomountServiceAccountToken: new(false),
 		}
 	}
-	return &rbacv1.RoleBinding{
-		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "RoleBinding"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: slot.Namespace, Name: executor.Name},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: capsule.AdminRole},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: executor.Namespace, Name: executor.Name}},
-	}
+	return roleBinding(slot.Namespace, executor.Name, capsule.AdminRole,
+		[]rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: executor.Namespace, Name: executor.Name}})
 }
 
 // awaitBinding spares a TenantResource's first pass a refusal that would mean nothing.
