@@ -34,6 +34,53 @@ show get tenants
 show get globaltenantresources
 show get configmaps,secrets,networkpolicies -A -l projectcapsule.dev/managed-by=resources
 
+# An owner's first steps.
+owner=--as=researcher
+
+# eventually runs kubectl quietly until it succeeds, for up to a minute.
+eventually() {
+  local deadline=$((SECONDS + 60))
+  until kubectl "$@" >/dev/null 2>&1; do
+    if ((SECONDS > deadline)); then
+      show "$@" || true
+      echo "That did not succeed in time. The server's log is $dir/tenure.log." >&2
+      exit 1
+    fi
+    sleep 0.2
+  done
+}
+
+# refused shows a request that must fail.
+refused() {
+  if show "$@" 2>&1; then
+    echo "That should have been refused. The server's log is $dir/tenure.log." >&2
+    exit 1
+  fi
+}
+
+show apply -f artifacts/examples/owner-first-steps.yaml
+for namespace in research-dev research-prod; do
+  if ! kubectl get namespace "$namespace" >/dev/null 2>&1; then
+    eventually create namespace "$namespace" "$owner" --dry-run=server
+    show create namespace "$namespace" "$owner"
+  fi
+done
+eventually get configmap welcome -n research-dev "$owner"
+show get configmap welcome -n research-dev "$owner" -o custom-columns=MESSAGE:.data.message
+show apply "$owner" -f - <<END
+apiVersion: capsule.clastix.io/v1beta2
+kind: TenantResource
+metadata: {name: settings, namespace: research-dev}
+spec:
+  resources:
+    - rawItems:
+        - {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {environment: "{{namespace}}"}}
+END
+eventually get configmap settings -n research-prod "$owner"
+show get configmap settings -n research-prod "$owner"
+refused create namespace scratch "$owner"
+refused get secrets -n payroll-prod "$owner"
+
 # A permit, from request to expiry. It is kept on record, so each run needs a new name.
 permit=fix-$(date +%s)
 developer=(--namespace=storefront-prod --as=developer --as-group=storefront-oncall)
@@ -109,19 +156,16 @@ for _ in {1..50}; do
   kubectl scale "${cart[@]}" --replicas=1 --dry-run=server >/dev/null 2>&1 || break
   sleep 0.2
 done
-if show scale "${cart[@]}" --replicas=1 2>&1; then
-  echo "The window did not refuse the change. The server's log is $dir/tenure.log." >&2
-  exit 1
-fi
+refused scale "${cart[@]}" --replicas=1
 override Inactive
 await_replicas 3
 
 greetings='kubectl get configmaps -A --field-selector metadata.name=hello -o custom-columns=NAMESPACE:.metadata.namespace,GREETING:.data.greeting'
 cat <<END
 
-Tenure made the replicated objects, and keeps them there. It also made a developer
-admin, from a lead's approval until the permit ended, and held a Deployment at zero
-until its window closed. The cluster is still running.
+Tenure made the replicated objects, and keeps them there. It let an owner create
+and run namespaces, made a developer admin from a lead's approval until the permit
+ended, and held a Deployment at zero until its window closed. The cluster is still running.
 To use it from this folder, paste:
 
   export KUBECONFIG=$(printf %q "$KUBECONFIG") PATH=$(printf %q "$dir/bin"):"\$PATH"

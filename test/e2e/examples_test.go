@@ -32,6 +32,8 @@ var exampleChecks = map[string]func(*fixture, ref){
 	"key-rotation.yaml":          checkKeyRotationExample,
 	"ca-certificate.yaml":        checkCACertificateExample,
 
+	"owner-first-steps.yaml": checkOwnerExample,
+
 	"permit-namespace-admin.yaml": checkNamespaceAdminExample,
 	"permit-debug-access.yaml":    checkDebugAccessExample,
 	"permit-picker.yaml":          checkPickerExample,
@@ -204,5 +206,19 @@ func checkCACertificateExample(f *fixture, parent ref) {
 		f.Must(err)
 		f.Equal("subject", cert.Subject.CommonName, "Example Internal CA")
 		f.Must(f.Absent(refTo("Secret", namespace, "internal-ca")))
+	}
+}
+
+func checkOwnerExample(f *fixture, _ ref) {
+	owner := f.As("researcher")
+	f.WaitText(refTo("Tenant", "", "research"), "researcher", "status", "owners", "0", "name")
+	owner.WaitMayCreateNamespace("research-dev")
+	f.Refused(owner.TryCreateNamespace("scratch"), apierrors.IsForbidden, "research-")
+	for _, namespace := range []string{"research-dev", "research-prod"} {
+		// A cluster that tests attach to keeps them from the last run.
+		if f.Absent(refTo("Namespace", "", namespace)) == nil {
+			f.Must(owner.TryCreateNamespace(namespace))
+		}
+		owner.WaitText(refTo("ConfigMap", namespace, "welcome"), "You are admin in "+namespace, "data", "message")
 	}
 }
