@@ -201,3 +201,30 @@ func TestLostStoreKeepsNamespacesAndDropsFormerOwners(t *testing.T) {
 	f.waitBound(a, "edit ann")
 	f.Equal("UID", f.Get(boundRole(a, "edit")).GetUID(), uid)
 }
+
+func TestPermitsTargetsNameTheirTenant(t *testing.T) {
+	d := newPermitDesk(parallel(t))
+	d.boundTenant("")
+	home := refTo("Namespace", "", d.ID)
+	d.Patch(home, `{metadata: {labels: {`+tenantLabel+`: "${id}"}}}`)
+	d.WaitText(home, "${id}", "metadata", "labels", boundTenantLabel)
+	d.granted(d.offer("note", grantsNote), "memo")
+	labels := d.Get(d.local("ConfigMap", "memo")).GetLabels()
+	d.Equal("labels", []string{labels[boundTenantLabel], labels["capsule.clastix.io/managed-by"]}, []string{d.ID, d.ID})
+}
+
+func TestAdministratorsAreBoundUntilTheConfigurationGoes(t *testing.T) {
+	f := alone(t)
+	tenant, a := f.boundTenant(""), f.boundMember("a")
+	configuration := refTo("CapsuleConfiguration", "", "default")
+	f.WaitReady(configuration)
+	t.Cleanup(func() { f.Patch(configuration, `{spec: {administrators: null, userNames: null}}`) })
+	f.Patch(configuration, `{spec: {administrators: [{kind: User, name: root}], userNames: [old]}}`)
+	f.waitBound(a, "capsule-namespace-deleter root")
+	f.WaitText(tenant, "root", "status", "owners", "0", "name")
+	f.WaitText(configuration, "old", "status", "users", "1", "name")
+
+	f.Delete(configuration)
+	f.waitBound(a)
+	f.WaitText(configuration, "[map[kind:Group name:projectcapsule.dev]]", "status", "users")
+}

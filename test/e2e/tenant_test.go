@@ -87,7 +87,7 @@ spec:
 	f.Equal("name label", o.GetLabels()["kubernetes.io/metadata.name"], f.ID)
 	f.Equal("state", o.Text("status", "state"), "Active")
 	f.Equal("owners", o.Text("status", "owners"),
-		"[map[clusterRoles:[admin capsule-namespace-deleter] kind:Group name:ops] map[clusterRoles:[view edit] kind:User name:zoe]]")
+		"[map[clusterRoles:[admin capsule-namespace-deleter] kind:Group name:ops] map[clusterRoles:[edit view] kind:User name:zoe]]")
 
 	f.Namespace("a", tenantLabel+"=${id}")
 	f.hourlyGlobal(`resources: [` + generatorBlock(
