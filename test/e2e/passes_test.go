@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure-k8s/tenure/internal/localcluster"
 )
 
 // restlessBlock renders new content every time, so each pass shows in the ConfigMap "note".
@@ -210,8 +212,9 @@ func TestKillDuringFanOutThenDeletionLeavesNoCopy(t *testing.T) {
 	f.KillServer()
 	copies.Stop()
 	// The cordon keeps the restarted server from finishing, so the deletion meets what the kill left.
+	// Only the server's own account can change a tenant label while the server is down.
 	for _, suffix := range namespaces {
-		f.relabelNamespace(suffix, "projectcapsule.dev/cordoned", `"true"`)
+		f.As(localcluster.Username).relabelNamespace(suffix, "projectcapsule.dev/cordoned", `"true"`)
 	}
 	f.StartServer()
 	f.Delete(parent)
