@@ -1,0 +1,93 @@
+// Package cli is what the plugin's commands share: the user's connection, the
+// terminal, output formats, completion and exit statuses.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
+)
+
+// The client's rate limit. The cluster's priority and fairness is the real one.
+const requestRate, requestBurst = 200, 400
+
+// Env is a command's surroundings.
+type Env struct {
+	In       io.Reader
+	Out, Err *Screen
+	// Connect returns the user's clients. It makes no request, and commands that need no cluster never call it.
+	Connect func() (*Cluster, error)
+
+	flags *genericclioptions.ConfigFlags
+}
+
+// Cluster is reached with the user's own credentials.
+type Cluster struct {
+	Config   *rest.Config
+	Tenure   versioned.Interface
+	Kube     kubernetes.Interface
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
+	// Mapper knows short names too.
+	Mapper meta.RESTMapper
+	// Namespace is that of -n, or else of the context.
+	Namespace string
+}
+
+// NewEnv returns an Env on the given streams.
+func NewEnv(streams genericiooptions.IOStreams) *Env {
+	e := &Env{In: streams.In, Out: newScreen(streams.Out), Err: newScreen(streams.ErrOut), flags: genericclioptions.NewConfigFlags(true)}
+	e.Connect = sync.OnceValues(e.connect)
+	return e
+}
+
+// AddFlags gives a command and its children kubectl's connection flags.
+func (e *Env) AddFlags(root *cobra.Command) {
+	e.flags.AddFlags(root.PersistentFlags())
+	e.completeFlags(root)
+}
+
+// NamespaceFlag is the value of -n, or empty.
+func (e *Env) NamespaceFlag() string { return *e.flags.Namespace }
+
+// Interactive reports whether somebody can be asked a question.
+func (e *Env) Interactive() bool { return isTerminal(e.In) && e.Out.Terminal }
+
+func (e *Env) connect() (*Cluster, error) {
+	loader := e.flags.ToRawKubeConfigLoader()
+	// Without this the flags' defaults would have us try a local port.
+	if raw, err := loader.RawConfig(); err == nil && len(raw.Clusters) == 0 && *e.flags.APIServer == "" {
+		if _, err := rest.InClusterConfig(); err != nil {
+			return nil, fmt.Errorf("no cluster is configured: set %s, or pass --kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
+		}
+	}
+	config, err := e.flags.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.Burst = requestRate, requestBurst
+	config.WarningHandler = rest.NewWarningWriter(e.Err, rest.WarningWriterOptions{Deduplicate: true, Color: e.Err.colour})
+
+	c := &Cluster{Config: config}
+	var errs [6]error
+	c.Tenure, errs[0] = versioned.NewForConfig(config)
+	c.Kube, errs[1] = kubernetes.NewForConfig(config)
+	c.Dynamic, errs[2] = dynamic.NewForConfig(config)
+	c.Metadata, errs[3] = metadata.NewForConfig(config)
+	c.Mapper, errs[4] = e.flags.ToRESTMapper()
+	c.Namespace, _, errs[5] = loader.Namespace()
+	return c, errors.Join(errs[:]...)
+}
