@@ -1,0 +1,136 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	yamlnode "go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+)
+
+var (
+	// A marker starts or ends a YAML document. A directive may precede the start.
+	marker      = regexp.MustCompile(`(?m)^(%YAML .*\n)?(---|\.\.\.)([ \t]|$)`)
+	yamlMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+)
+
+// section is the text of one document.
+type section struct {
+	text        string
+	linesBefore int
+}
+
+// split cuts a file at YAML's document markers, and between JSON values that follow each other.
+func split(text string) []section {
+	var sections []section
+	start, lines := 0, 0
+	for _, cut := range append(marker.FindAllStringIndex(text, -1), []int{len(text), len(text)}) {
+		sections = append(sections, splitJSON(section{text[start:cut[0]], lines})...)
+		lines += strings.Count(text[start:cut[1]], "\n")
+		start = cut[1]
+	}
+	return sections
+}
+
+func splitJSON(s section) []section {
+	var sections []section
+	for strings.HasPrefix(strings.TrimSpace(s.text), "{") {
+		decoder := json.NewDecoder(strings.NewReader(s.text))
+		if decoder.Decode(new(json.RawMessage)) != nil {
+			break
+		}
+		value := s.text[:decoder.InputOffset()]
+		sections = append(sections, section{value, s.linesBefore})
+		s = section{s.text[len(value):], s.linesBefore + strings.Count(value, "\n")}
+	}
+	return append(sections, s)
+}
+
+// decode returns nil for a section that has only comments.
+func (s section) decode() (value any, err error) {
+	data := []byte(strings.TrimSpace(s.text))
+	if len(data) == 0 {
+		return nil, nil
+	}
+	if !json.Valid(data) {
+		if err := s.checkYAML(); err != nil {
+			return nil, err
+		}
+		// This is kubectl's conversion, so scalars mean what they would mean to it. Its errors quote values.
+		if data, err = yaml.YAMLToJSON([]byte(s.text)); err != nil {
+			return nil, errors.New("the YAML cannot be written as JSON: check its tags, anchors and keys")
+		}
+	}
+	repeated, err := strictjson.UnmarshalStrict(data, &value)
+	if err != nil {
+		return nil, errors.New("a number is too large: put it in quotes")
+	}
+	return value, errors.Join(repeated...)
+}
+
+// checkYAML finds syntax errors, and what the conversion to JSON would silently drop.
+func (s section) checkYAML() error {
+	decoder := yamlnode.NewDecoder(strings.NewReader(s.text))
+	for {
+		var root yamlnode.Node
+		switch err := decoder.Decode(&root); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return s.syntaxError(err)
+		}
+		if err := s.checkKeys(root.Content[0], nil); err != nil {
+			return err
+		}
+	}
+}
+
+// syntaxError counts lines from the top of the file. Of the parser's messages, only the one about anchors quotes its input.
+func (s section) syntaxError(err error) error {
+	parts := yamlMessage.FindStringSubmatch(err.Error())
+	if parts == nil || strings.Contains(parts[2], "unknown anchor") {
+		return errors.New("a value starts with * and names no anchor: put it in quotes")
+	}
+	line, err := strconv.Atoi(parts[1])
+	if err != nil {
+		return fmt.Errorf("not valid YAML or JSON: %s", parts[2])
+	}
+	return fmt.Errorf("not valid YAML or JSON near line %d: %s", s.linesBefore+line, parts[2])
+}
+
+func (s section) checkKeys(node *yamlnode.Node, path *field.Path) error {
+	seen := map[string]bool{}
+	for i, child := range node.Content {
+		var err error
+		switch {
+		case node.Kind != yamlnode.MappingNode:
+			err = s.checkKeys(child, path.Index(i))
+		case i%2 == 1:
+			err = s.checkKeys(child, path.Child(node.Content[i-1].Value))
+		case len(child.Content) > 0:
+			err = fmt.Errorf("%s: a value that starts with {{ needs quotes (line %d)", describe(path), s.linesBefore+child.Line)
+		case seen[child.Value] && child.Tag != "!!merge":
+			err = fmt.Errorf("%s: given twice (line %d)", path.Child(child.Value), s.linesBefore+child.Line)
+		default:
+			seen[child.Value] = true
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describe(path *field.Path) string {
+	if path == nil {
+		return "the top level"
+	}
+	return path.String()
+}
