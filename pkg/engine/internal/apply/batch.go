@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -14,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/clean"
 	"github.com/tenure-k8s/tenure/pkg/engine/expr"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 )
 
 var errNoNamespace = errors.New("the kind is namespaced, and the object names no namespace")
@@ -66,7 +66,7 @@ func (b Batch) frozen(target ledger.Target) bool {
 
 // ClusterScopedError refuses a kind where only namespaced ones are allowed.
 func ClusterScopedError(resource kinds.Resource) error {
-	return fmt.Errorf("cluster-scoped kind %s/%s is not allowed", resource.GroupVersion(), resource.Kind)
+	return replica.ClusterScopedError(resource.GroupVersion().WithKind(resource.Kind))
 }
 
 // Sync renders a batch, applies it, and cleans up what the destination no
@@ -131,7 +131,7 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 		tenant = a.MemberOf(target.Namespace)
 	}
 	if tenant != "" && cleanErr == nil {
-		cleanErr = dropKeys(content.Object["metadata"].(map[string]any), "labels", []string{capsule.MemberLabel})
+		cleanErr = clean.InTenant(content)
 	}
 	encoded, encodeErr := json.Marshal(content.Object)
 	endpoint, clientErr := a.endpoint(parent.Identity, resource, target)

@@ -1,124 +1,21 @@
 package apply
 
 import (
-	"encoding/base64"
-	"fmt"
 	"maps"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
-	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/clean"
 )
 
-var serverMetadata = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"}
-
-// Clean drops from content what only the cluster or the engine may set, and
-// rewrites what would trip server-side apply. Its errors hold no values.
+// Clean is clean.Target.
 func Clean(object *unstructured.Unstructured, family marks.Family) error {
-	metadata, ok := object.Object["metadata"].(map[string]any)
-	if !ok {
-		return fmt.Errorf("metadata must be an object")
-	}
-	delete(object.Object, "status")
-	for _, field := range serverMetadata {
-		delete(metadata, field)
-	}
-	labels := append([]string{capsule.ManagedByLabel}, marks.Labels...)
-	if family == marks.Permits {
-		labels = append(labels, marks.AppManagedBy)
-	}
-	if err := dropKeys(metadata, "labels", labels); err != nil {
-		return err
-	}
-	if err := dropKeys(metadata, "annotations", append([]string{corev1.LastAppliedConfigAnnotation}, marks.Annotations...)); err != nil {
-		return err
-	}
-	dropNullTimestamps(object.Object)
-	if IsSecret(object) {
-		return foldStringData(object.Object)
-	}
-	if kind := object.GroupVersionKind(); kind.Group == "" && kind.Kind == "ConfigMap" {
-		dropEmpty(object.Object, "data", "binaryData")
-	}
-	return nil
+	return clean.Target(object, family)
 }
 
-// dropEmpty drops maps that the cluster would not store. Applying one counts
-// as a change every time, so two managers that send it conflict.
-func dropEmpty(object map[string]any, fields ...string) {
-	for _, field := range fields {
-		if values, ok := object[field].(map[string]any); object[field] == nil || ok && len(values) == 0 {
-			delete(object, field)
-		}
-	}
-}
-
-// IsSecret reports whether an object is a core Secret.
-func IsSecret(object *unstructured.Unstructured) bool {
-	kind := object.GroupVersionKind()
-	return kind.Group == "" && kind.Kind == "Secret"
-}
-
-func dropKeys(metadata map[string]any, field string, keys []string) error {
-	values, ok := metadata[field].(map[string]any)
-	if !ok && metadata[field] != nil {
-		return fmt.Errorf("metadata.%s must be a map", field)
-	}
-	for _, key := range keys {
-		delete(values, key)
-	}
-	if len(values) == 0 {
-		delete(metadata, field)
-	}
-	return nil
-}
-
-func dropNullTimestamps(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		if value["creationTimestamp"] == nil {
-			delete(value, "creationTimestamp")
-		}
-		for _, child := range value {
-			dropNullTimestamps(child)
-		}
-	case []any:
-		for _, child := range value {
-			dropNullTimestamps(child)
-		}
-	}
-}
-
-// foldStringData moves stringData into data, as apply prunes only the latter.
-func foldStringData(secret map[string]any) error {
-	data := map[string]any{}
-	for _, field := range []string{"data", "stringData"} {
-		values, ok := secret[field].(map[string]any)
-		if !ok && secret[field] != nil {
-			return fmt.Errorf("%s must be a map of strings", field)
-		}
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			text, ok := values[key].(string)
-			if !ok && values[key] != nil {
-				return fmt.Errorf("%s[%s] must be a string: put its value in quotes", field, key)
-			}
-			if field == "stringData" {
-				text = base64.StdEncoding.EncodeToString([]byte(text))
-			} else if _, err := base64.StdEncoding.DecodeString(text); err != nil {
-				return fmt.Errorf("data[%s] must be base64: encode it, or use stringData", key)
-			}
-			data[key] = text
-		}
-		delete(secret, field)
-	}
-	if len(data) > 0 {
-		secret["data"] = data
-	}
-	return nil
-}
+// IsSecret is clean.IsSecret.
+func IsSecret(object *unstructured.Unstructured) bool { return clean.IsSecret(object) }
 
 // withMetadata returns content with marks and preconditions added. It shares
 // all but its metadata with the original.

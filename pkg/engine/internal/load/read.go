@@ -7,42 +7,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+	"github.com/tenure-k8s/tenure/pkg/engine/clean"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
+	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 )
 
 const pageSize = 500
 
-// Query is a get if it has a name, and otherwise a list.
+// Query is a search, with who makes it and where the cluster serves its kind.
 type Query struct {
+	replica.Query
 	Identity string
 	Resource kinds.Resource
-	// Namespace is empty for all of them, and for a cluster-scoped kind.
-	Namespace string
-	Name      string
-	Selector  string
-}
-
-func (q Query) String() string {
-	if q.Name == "" {
-		return q.Resource.Kind + " objects in " + cmp.Or(q.Namespace, "the cluster")
-	}
-	return q.Resource.Kind + " " + strings.TrimPrefix(q.Namespace+"/"+q.Name, "/")
 }
 
 // Result is what a query found. It is shared and must not be changed.
@@ -57,63 +42,6 @@ type Result struct {
 type Loader struct {
 	Clients *identity.Clients
 	Kinds   *kinds.Mapper
-}
-
-// Expand turns a reference into a query that still lacks its identity and
-// resource. A part that expands to nothing is an error, never a wider search.
-func Expand(reference managed.Reference, expand func(string) string) (Query, error) {
-	query := Query{Namespace: expand(reference.Namespace), Name: expand(reference.Name)}
-	switch {
-	case reference.Name != "" && query.Name == "":
-		return query, fmt.Errorf("name %q expands to nothing", reference.Name)
-	case reference.Namespace != "" && query.Namespace == "":
-		return query, fmt.Errorf("namespace %q expands to nothing", reference.Namespace)
-	case len(content.IsPathSegmentName(query.Name)) > 0:
-		return query, fmt.Errorf("%q is not a valid name", query.Name)
-	case query.Namespace != "" && len(validation.IsDNS1123Label(query.Namespace)) > 0:
-		return query, fmt.Errorf("%q is not a valid namespace", query.Namespace)
-	case query.Name != "" || reference.Selector == nil:
-		return query, nil
-	}
-	selector, err := metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchExpressions: requirements(reference.Selector, expand)})
-	if err != nil {
-		return query, fmt.Errorf("selector: %w", err)
-	}
-	query.Selector = selector.String()
-	return query, nil
-}
-
-// SelectorKeys returns the label keys that a reference's selector uses.
-func SelectorKeys(reference managed.Reference, expand func(string) string) []string {
-	var keys []string
-	for _, requirement := range requirements(reference.Selector, expand) {
-		keys = append(keys, requirement.Key)
-	}
-	return keys
-}
-
-// requirements spells matchLabels as expressions, as two of its keys may expand to one.
-func requirements(selector *metav1.LabelSelector, expand func(string) string) []metav1.LabelSelectorRequirement {
-	if selector == nil {
-		return nil
-	}
-	selector = selector.DeepCopy()
-	result := selector.MatchExpressions
-	for _, key := range slices.Sorted(maps.Keys(selector.MatchLabels)) {
-		result = append(result, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{selector.MatchLabels[key]}})
-	}
-	for i := range result {
-		result[i].Key = expand(result[i].Key)
-		for j, value := range result[i].Values {
-			result[i].Values[j] = expand(value)
-		}
-	}
-	return result
-}
-
-// Resolve finds the resource of a reference's exact kind.
-func (l Loader) Resolve(ctx context.Context, reference managed.Reference) (kinds.Resource, error) {
-	return l.Kinds.Resolve(ctx, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind))
 }
 
 // Read runs a query. A named object that is absent gives an empty result; every other failure is an error.
@@ -131,7 +59,7 @@ func (l Loader) Read(ctx context.Context, query Query) (*Result, error) {
 	result := &Result{Query: query, Objects: objects, versions: make(map[types.NamespacedName]string, len(objects))}
 	for _, object := range objects {
 		result.versions[types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}] = object.GetResourceVersion()
-		strip(object)
+		clean.Source(object)
 	}
 	return result, nil
 }
@@ -164,23 +92,6 @@ func (l Loader) fetch(ctx context.Context, query Query) ([]*unstructured.Unstruc
 	}
 }
 
-func strip(object *unstructured.Unstructured) {
-	delete(object.Object, "status")
-	for _, field := range []string{"uid", "resourceVersion", "generation", "ownerReferences", "managedFields"} {
-		unstructured.RemoveNestedField(object.Object, "metadata", field)
-	}
-	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
-}
-
-// Values returns the objects as a template sees them.
-func (r *Result) Values() []any {
-	values := make([]any, len(r.Objects))
-	for i, object := range r.Objects {
-		values[i] = object.Object
-	}
-	return values
-}
-
 // Covers reports whether the query could have found an object of this kind and name.
 func (r *Result) Covers(kind schema.GroupKind, name types.NamespacedName) bool {
 	q := r.Query
@@ -198,16 +109,4 @@ func (r *Result) Current(name types.NamespacedName, live metav1.Object) bool {
 		return r.versions[name] == ""
 	}
 	return r.versions[name] == live.GetResourceVersion()
-}
-
-// Excluding returns the query narrowed to objects that meet one more requirement.
-func (q Query) Excluding(key string, values ...string) Query {
-	operator := selection.NotIn
-	if len(values) == 0 {
-		operator = selection.DoesNotExist
-	}
-	// Callers pass constants.
-	requirement, _ := labels.NewRequirement(key, operator, values)
-	q.Selector = strings.TrimPrefix(q.Selector+","+requirement.String(), ",")
-	return q
 }

@@ -11,9 +11,10 @@ import (
 
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	"github.com/tenure-k8s/tenure/pkg/engine/blueprint"
-	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
+	"github.com/tenure-k8s/tenure/pkg/engine/clean"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/load"
+	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 )
 
 // loadContext reads the template's context as its account. An index that matched nothing is absent.
@@ -30,7 +31,7 @@ func (s *step) loadContext(ctx context.Context, compiled *blueprint.Blueprint, p
 		}
 		for _, object := range objects {
 			loaded[reference.Index] = append(loaded[reference.Index], object.Object)
-			if apply.IsSecret(object) {
+			if clean.IsSecret(object) {
 				d.loaded = append(d.loaded, object)
 			}
 		}
@@ -40,7 +41,7 @@ func (s *step) loadContext(ctx context.Context, compiled *blueprint.Blueprint, p
 
 func (s *step) read(ctx context.Context, account string, reference managed.Reference) ([]*unstructured.Unstructured, error) {
 	// Parameters have been substituted already, and what they held is not expanded again.
-	query, err := load.Expand(reference, func(text string) string { return text })
+	expanded, err := replica.Expand(reference, func(text string) string { return text })
 	if err != nil {
 		return nil, err
 	}
@@ -48,10 +49,11 @@ func (s *step) read(ctx context.Context, account string, reference managed.Refer
 	if err != nil {
 		return nil, err
 	}
-	namespace := cmp.Or(query.Namespace, s.permit.Namespace)
+	namespace := cmp.Or(expanded.Namespace, s.permit.Namespace)
 	var objects []*unstructured.Unstructured
 	for _, resource := range resources {
-		if query.Identity, query.Resource, query.Namespace = account, resource, ""; resource.Namespaced {
+		query := load.Query{Query: expanded, Identity: account, Resource: resource}
+		if query.Kind, query.Namespace = resource.GroupVersion().WithKind(resource.Kind), ""; resource.Namespaced {
 			query.Namespace = namespace
 		}
 		result, err := s.Loader.Read(ctx, query)

@@ -26,6 +26,7 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenancy"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 	capsuleclient "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/capsule/v1beta2"
 )
 
@@ -76,7 +77,7 @@ type timer struct {
 type progress struct {
 	// written is the replication as our last write returned it, which the informer may not have yet.
 	written *replication
-	program *program
+	program *replica.Program
 	// requested is the value of the requestedAt annotation that a pass was started for.
 	requested string
 	// resyncAt is when the pass after the one that finished at resyncFrom is due.
@@ -206,7 +207,7 @@ func (r *Reconciler) sync(ctx context.Context, name key) error {
 type hold struct{ failure string }
 
 func (r *Reconciler) holdOn(run *run, object *replication) *hold {
-	if object.spec.Cordoned {
+	if object.Spec.Cordoned {
 		return &hold{}
 	}
 	for _, name := range dependencies(object) {
@@ -217,9 +218,9 @@ func (r *Reconciler) holdOn(run *run, object *replication) *hold {
 			return &hold{failure: fmt.Sprintf("dependency %s not ready", name.Name)}
 		}
 	}
-	if compiled := run.progress.program; compiled == nil || compiled.generation != object.Generation {
+	if compiled := run.progress.program; compiled == nil || compiled.Generation != object.Generation {
 		var err error
-		if run.progress.program, err = compile(object); err != nil {
+		if run.progress.program, err = replica.Compile(object.Replication); err != nil {
 			return &hold{failure: err.Error()}
 		}
 	}
@@ -228,7 +229,7 @@ func (r *Reconciler) holdOn(run *run, object *replication) *hold {
 
 func dependencies(object *replication) []key {
 	var names []key
-	for _, dependency := range object.spec.DependsOn {
+	for _, dependency := range object.Spec.DependsOn {
 		names = append(names, key{Namespace: object.Namespace, Name: dependency.Name})
 	}
 	return names
@@ -271,13 +272,13 @@ func (p *plan) equivalent(other *plan) bool {
 		delete(result, corev1.LastAppliedConfigAnnotation)
 		return result
 	}
-	return p.program == other.program && p.account == other.account && p.tenant == other.tenant &&
+	return p.Program == other.Program && p.account == other.account && p.Tenant == other.Tenant &&
 		(p.deleting() || maps.Equal(p.object.Labels, other.object.Labels) && maps.Equal(annotations(p), annotations(other)))
 }
 
 // resyncDue arranges for another sync if the time has not come.
 func (r *Reconciler) resyncDue(run *run, object *replication, finishedAt time.Time) bool {
-	period := object.spec.ResyncPeriod.Value()
+	period := object.Spec.ResyncPeriod.Value()
 	if period == 0 {
 		return false
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/marks"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 )
 
 // key names a replication. It has a namespace if, and only if, that is a TenantResource.
@@ -22,11 +23,8 @@ type key = types.NamespacedName
 
 // replication is either kind. It shares its data with the informer.
 type replication struct {
-	*metav1.ObjectMeta
-	spec           *capsule.ReplicationSpec
-	status         *capsule.ReplicationStatus
-	scope          capsule.Scope
-	tenantSelector *metav1.LabelSelector
+	replica.Replication
+	status *capsule.ReplicationStatus
 	// named is zero if the spec names no account.
 	named account.Account
 }
@@ -35,7 +33,7 @@ func fromNamespaced(object *capsule.TenantResource) *replication {
 	if object == nil {
 		return nil
 	}
-	r := &replication{ObjectMeta: &object.ObjectMeta, spec: &object.Spec.ReplicationSpec, status: &object.Status, scope: capsule.ScopeNamespace}
+	r := &replication{Replication: replica.Namespaced(object), status: &object.Status}
 	if named := object.Spec.ServiceAccount; named != nil {
 		r.named = account.Account{Namespace: object.Namespace, Name: named.Name}
 	}
@@ -46,10 +44,7 @@ func fromGlobal(object *capsule.GlobalTenantResource) *replication {
 	if object == nil {
 		return nil
 	}
-	r := &replication{
-		ObjectMeta: &object.ObjectMeta, spec: &object.Spec.ReplicationSpec, status: &object.Status,
-		scope: object.Spec.Scope, tenantSelector: object.Spec.TenantSelector,
-	}
+	r := &replication{Replication: replica.Global(object), status: &object.Status}
 	if named := object.Spec.ServiceAccount; named != nil {
 		r.named = account.Account{Namespace: named.Namespace, Name: named.Name}
 	}

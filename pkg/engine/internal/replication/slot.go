@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 )
 
 // outcome is how the work on one slot ended.
@@ -37,20 +38,20 @@ func (r *run) syncSlot(ctx context.Context, p *plan, slot ledger.Slot) outcome {
 	return result
 }
 
-func (r *run) applyIteration(ctx context.Context, p *plan, it *iteration) outcome {
+func (r *run) applyIteration(ctx context.Context, p *plan, it *replica.Iteration) outcome {
 	w := &renderer{run: r, plan: p, it: it}
 	parent, err := r.actAs(ctx, p.account.Username(), it.Namespace)
 	if err == nil {
 		err = r.reconciler.Applier.Sync(ctx, apply.Batch{
 			Parent:         parent,
-			Destination:    it.Destination,
+			Destination:    destinationOf(it),
 			Render:         w.render,
 			Retired:        func(slot ledger.Slot) bool { return p.iterate(slot) == nil && !p.cordoned(slot) },
 			Frozen:         p.directory.Cordoned,
 			NamespacedOnly: !r.parent.Global,
 		})
 	}
-	r.session.Retain(it.Slot(), w.queries)
+	r.session.Retain(destinationOf(it).Slot(), w.queries)
 	if err != nil {
 		return outcome{problem: fmt.Sprintf("%s: %v", it, err)}
 	}
@@ -96,7 +97,7 @@ func (r *run) retire(ctx context.Context, p *plan, slot ledger.Slot) outcome {
 func (r *run) cleaner(p *plan, entry *ledger.Entry) string {
 	username := p.account.Username()
 	_, executor := r.reconciler.Accounts.ExecutorsTenant(username)
-	if p.account.Name == "" || executor && !r.parent.Global && !p.inTenant(entry.Destination.Namespace) {
+	if p.account.Name == "" || executor && !r.parent.Global && !p.InTenant(entry.Destination.Namespace) {
 		return entry.Identity
 	}
 	return username

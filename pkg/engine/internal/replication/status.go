@@ -67,10 +67,10 @@ func (r *Reconciler) reportPass(ctx context.Context, run *run, object *replicati
 	status := statusOf(object, state.plan)
 	status.ObservedGeneration = object.Generation
 	if object.global() && !state.plan.deleting() {
-		status.SelectedTenants = state.plan.selectedTenants()
+		status.SelectedTenants = state.plan.SelectedTenants()
 	}
 	failures := r.addItems(status, object)
-	if problem := state.plan.problem(); problem != "" {
+	if problem := state.plan.Problem(); problem != "" {
 		failures = append([]string{problem}, failures...)
 	}
 	failures = append(bounded(run.problems()), failures...)
@@ -139,7 +139,7 @@ func (r *Reconciler) publish(
 	ctx context.Context, run *run, object *replication, status *capsule.ReplicationStatus, ready ...metav1.Condition,
 ) (*replication, error) {
 	previous := meta.FindStatusCondition(object.status.Conditions, managed.ConditionReady)
-	conditions := append(ready, tenancy.CordonedCondition(object.spec.Cordoned))
+	conditions := append(ready, tenancy.CordonedCondition(object.Spec.Cordoned))
 	tenancy.SetConditions(&status.Conditions, object.Generation, r.Applier.Clock.Now(), conditions...)
 	if !equality.Semantic.DeepEqual(status, object.status) {
 		var err error

@@ -78,15 +78,15 @@ func (r *Reconciler) namespaceChanged(before, after *corev1.Namespace) {
 			continue
 		}
 		switch {
-		case p.tenant == "" || from == to:
-		case p.tenant == from && both:
+		case p.Tenant == "" || from == to:
+		case p.Tenant == from && both:
 			// The TenantResource may have been reading from this namespace, and no longer can.
 			slots = append(slots, run.session.Slots()...)
-		case p.tenant == to:
+		case p.Tenant == to:
 			// It may have been refused this namespace as a source.
 			slots = append(slots, run.slotsWithProblems()...)
 		}
-		if p.reselects(before, after) {
+		if p.Reselects(before, after) {
 			// Even if the replication made the change itself.
 			run.wake(slots[0])
 			slots = slots[1:]
@@ -111,7 +111,7 @@ func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	}
 	uncordoned := before != nil && before.Spec.Cordoned && (after == nil || !after.Spec.Cordoned || after.DeletionTimestamp != nil)
 	for _, run := range r.allRuns() {
-		if p := run.snapshot().plan; statusOnly && (p == nil || p.deleting() || !p.readsStatus && (!newOwners || !p.readsRBAC)) {
+		if p := run.snapshot().plan; statusOnly && (p == nil || p.deleting() || !p.ReadsStatus && (!newOwners || !p.ReadsRBAC)) {
 			continue
 		}
 		if run.parent.Global || tenancy.TenantName(r.Directory.Namespace(run.parent.Namespace)) == tenant.Name {

@@ -12,6 +12,7 @@ import (
 
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
+	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 	capsuleinformers "github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions/capsule/v1beta2"
 )
 
@@ -49,12 +50,7 @@ func NewDirectory(namespaces cache.SharedIndexInformer, own capsuleinformers.Int
 }
 
 // TenantName is the Tenant that a namespace's label names, which need not exist.
-func TenantName(namespace *corev1.Namespace) string {
-	if namespace == nil {
-		return ""
-	}
-	return namespace.Labels[capsule.TenantLabel]
-}
+func TenantName(namespace *corev1.Namespace) string { return replica.TenantName(namespace) }
 
 // Namespace returns nil if there is none of that name.
 func (d *Directory) Namespace(name string) *corev1.Namespace {
@@ -76,7 +72,7 @@ func (d *Directory) ActiveTenant(name string) *capsule.Tenant {
 
 // TenantOf returns the active Tenant that a namespace belongs to, or nil.
 func (d *Directory) TenantOf(namespace string) *capsule.Tenant {
-	return d.ActiveTenant(TenantName(d.Namespace(namespace)))
+	return replica.TenantOf(d, namespace)
 }
 
 // MemberOf is the name of TenantOf, or empty.
@@ -102,14 +98,7 @@ func (d *Directory) NamespaceNames() []string { return sortedKeys(d.NamespaceInf
 func (d *Directory) TenantNames() []string { return sortedKeys(d.TenantInformer) }
 
 // Cordoned reports whether a namespace is cordoned, by its own label or through its Tenant.
-func (d *Directory) Cordoned(namespace string) bool {
-	object := d.Namespace(namespace)
-	if object == nil || object.DeletionTimestamp != nil {
-		return false
-	}
-	tenant := d.ActiveTenant(TenantName(object))
-	return object.Labels[capsule.CordonedLabel] == "true" || tenant != nil && tenant.Spec.Cordoned
-}
+func (d *Directory) Cordoned(namespace string) bool { return replica.Cordoned(d, namespace) }
 
 func lookup[T any](informer cache.SharedIndexInformer, name string) *T {
 	object, _, _ := informer.GetStore().GetByKey(name)

@@ -1,4 +1,4 @@
-package replication
+package replica
 
 import (
 	"testing"

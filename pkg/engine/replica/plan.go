@@ -1,0 +1,188 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+)
+
+// NoTenant stands in where an iteration has no Tenant.
+const NoTenant = "None"
+
+// Slot names an iteration: by its namespace or, if it has none, by its Tenant.
+type Slot struct{ Tenant, Namespace string }
+
+// Plan is a compiled replication among Tenants and namespaces.
+type Plan struct {
+	// Program is nil for a deletion, which selects nothing.
+	*Program
+	// Tenant is a TenantResource's own, or empty.
+	Tenant string
+
+	object    Replication
+	directory Directory
+}
+
+// NewPlan returns a plan that follows the directory as it changes.
+func NewPlan(object Replication, program *Program, directory Directory) *Plan {
+	p := &Plan{Program: program, object: object, directory: directory}
+	if tenant := TenantOf(directory, object.Namespace); tenant != nil {
+		p.Tenant = tenant.Name
+	}
+	return p
+}
+
+func (p *Plan) deleting() bool { return p.Program == nil }
+
+// Iteration is one rendering of the blocks.
+type Iteration struct {
+	// Tenant may be NoTenant, and Namespace empty.
+	Tenant, Namespace string
+
+	// Either pointer may be nil.
+	tenant    *capsule.Tenant
+	namespace *corev1.Namespace
+	blocks    []*block
+}
+
+func (it *Iteration) String() string {
+	switch {
+	case it.tenant != nil && it.namespace != nil:
+		return "tenant " + it.Tenant + ", namespace " + it.Namespace
+	case it.namespace != nil:
+		return "namespace " + it.Namespace
+	case it.tenant != nil:
+		return "tenant " + it.Tenant
+	}
+	return "scope None"
+}
+
+// Fits reports whether a slot is of the form that the plan's scope has.
+func (p *Plan) Fits(slot Slot) bool {
+	switch p.object.Scope {
+	case capsule.ScopeNone:
+		return slot == Slot{Tenant: NoTenant}
+	case capsule.ScopeTenant:
+		return slot.Namespace == "" && slot.Tenant != NoTenant
+	}
+	return slot.Namespace != ""
+}
+
+// Iterate returns a slot's iteration, or nil if the plan does not select it.
+func (p *Plan) Iterate(slot Slot) *Iteration {
+	it, _ := p.iterate(slot)
+	return it
+}
+
+func (p *Plan) iterate(slot Slot) (*Iteration, exclusion) {
+	if p.deleting() {
+		return nil, beingDeleted
+	}
+	if !p.Fits(slot) {
+		return nil, otherScope
+	}
+	it := &Iteration{Tenant: NoTenant, Namespace: slot.Namespace}
+	tenant := slot.Tenant
+	if slot.Namespace != "" {
+		if it.namespace = p.directory.Namespace(slot.Namespace); it.namespace == nil || it.namespace.DeletionTimestamp != nil {
+			return nil, namespaceGone
+		}
+		tenant = TenantName(it.namespace)
+	}
+	if it.tenant = p.directory.ActiveTenant(tenant); it.tenant != nil {
+		it.Tenant = tenant
+	}
+	if scope := p.object.Scope; scope != capsule.ScopeNone && scope != capsule.ScopeAnyNamespace && !p.selects(it.tenant) {
+		return nil, tenantNotSelected
+	}
+	for i := range p.blocks {
+		if b := &p.blocks[i]; it.namespace == nil || b.selector.Matches(labels.Set(it.namespace.Labels)) {
+			it.blocks = append(it.blocks, b)
+		}
+	}
+	if len(it.blocks) == 0 {
+		return nil, noBlock
+	}
+	return it, included
+}
+
+func (p *Plan) selects(tenant *capsule.Tenant) bool {
+	if tenant == nil || !p.object.global() {
+		return tenant != nil && tenant.Name == p.Tenant
+	}
+	return p.tenantSelector.Matches(labels.Set(tenant.Labels))
+}
+
+// Reselects reports whether a change to a namespace may change which blocks it gets.
+func (p *Plan) Reselects(before, after *corev1.Namespace) bool {
+	if p.deleting() || before == nil || after == nil || TenantName(before) != TenantName(after) {
+		return true
+	}
+	return slices.ContainsFunc(p.blocks, func(b block) bool {
+		return b.selector.Matches(labels.Set(before.Labels)) != b.selector.Matches(labels.Set(after.Labels))
+	})
+}
+
+// SelectedTenants returns the sorted names of the Tenants that the plan selects.
+func (p *Plan) SelectedTenants() []string {
+	var names []string
+	for _, name := range p.directory.TenantNames() {
+		if p.selects(p.directory.ActiveTenant(name)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Slots returns the slots that have an iteration.
+func (p *Plan) Slots() []Slot {
+	var slots []Slot
+	add := func(slot Slot) {
+		if p.Iterate(slot) != nil {
+			slots = append(slots, slot)
+		}
+	}
+	switch scope := p.object.Scope; {
+	case p.deleting():
+	case scope == capsule.ScopeNone:
+		add(Slot{Tenant: NoTenant})
+	case scope == capsule.ScopeAnyNamespace:
+		for _, name := range p.directory.NamespaceNames() {
+			add(Slot{Namespace: name})
+		}
+	default:
+		for _, tenant := range p.SelectedTenants() {
+			add(Slot{Tenant: tenant})
+			for _, name := range p.directory.Members(tenant) {
+				add(Slot{Namespace: name})
+			}
+		}
+	}
+	return slots
+}
+
+// Cordoned reports whether a slot's items must stay as they are.
+func (p *Plan) Cordoned(slot Slot) bool {
+	if p.deleting() {
+		return false
+	}
+	tenant := p.directory.ActiveTenant(slot.Tenant)
+	return tenant != nil && tenant.Spec.Cordoned || Cordoned(p.directory, slot.Namespace)
+}
+
+// Problem is what keeps the whole replication from having any iteration, if anything.
+func (p *Plan) Problem() string {
+	if p.deleting() || p.object.global() || p.Tenant != "" {
+		return ""
+	}
+	return fmt.Sprintf("namespace %s does not belong to a tenant", p.object.Namespace)
+}
+
+// InTenant reports whether a namespace is in a TenantResource's own Tenant.
+func (p *Plan) InTenant(namespace string) bool {
+	return p.Tenant != "" && TenantName(p.directory.Namespace(namespace)) == p.Tenant
+}

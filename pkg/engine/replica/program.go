@@ -1,0 +1,112 @@
+// Package replica is the pure half of a replication: it compiles a spec, selects
+// its iterations and renders them. The engine and the kubectl plugin both use
+// it, so they cannot disagree.
+package replica
+
+import (
+	"fmt"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/expr"
+	"github.com/tenure-k8s/tenure/pkg/engine/render"
+)
+
+// Replication is either kind. It points into the object and never changes it.
+type Replication struct {
+	*metav1.ObjectMeta
+	Spec  *capsule.ReplicationSpec
+	Scope capsule.Scope
+
+	tenantSelector *metav1.LabelSelector
+}
+
+// Namespaced returns a TenantResource as a Replication.
+func Namespaced(object *capsule.TenantResource) Replication {
+	return Replication{ObjectMeta: &object.ObjectMeta, Spec: &object.Spec.ReplicationSpec, Scope: capsule.ScopeNamespace}
+}
+
+// Global returns a GlobalTenantResource as a Replication.
+func Global(object *capsule.GlobalTenantResource) Replication {
+	return Replication{ObjectMeta: &object.ObjectMeta, Spec: &object.Spec.ReplicationSpec, Scope: object.Spec.Scope, tenantSelector: object.Spec.TenantSelector}
+}
+
+func (r Replication) global() bool { return r.Namespace == "" }
+
+// Program is one generation of a spec, compiled.
+type Program struct {
+	Generation     int64
+	blocks         []block
+	tenantSelector labels.Selector
+	// ReadsStatus is set if a template may depend on a Tenant's status.
+	ReadsStatus bool
+	// ReadsRBAC is set if a template may depend on $.tenant.rbac.
+	ReadsRBAC bool
+}
+
+type block struct {
+	*capsule.ResourceBlock
+	index     int
+	selector  labels.Selector
+	condition *expr.Condition
+	rawItems  []map[string]any
+	templates []*render.Template
+}
+
+// Compile parses the selectors, conditions and templates of a replication that has its defaults.
+func Compile(object Replication) (*Program, error) {
+	tenantSelector, err := selectorOf(object.tenantSelector)
+	if err != nil {
+		return nil, fmt.Errorf("tenantSelector: %w", err)
+	}
+	p := &Program{Generation: object.Generation, tenantSelector: tenantSelector}
+	for i := range object.Spec.Resources {
+		b, err := compileBlock(&object.Spec.Resources[i], i)
+		if err != nil {
+			return nil, fmt.Errorf("resources[%d]: %w", i, err)
+		}
+		p.blocks = append(p.blocks, b)
+		for _, generator := range b.Generators {
+			p.ReadsStatus = p.ReadsStatus || strings.Contains(generator.Template, "status")
+			p.ReadsRBAC = p.ReadsRBAC || strings.Contains(strings.ReplaceAll(generator.Template, rbacv1.GroupName, ""), "rbac")
+		}
+	}
+	return p, nil
+}
+
+func compileBlock(spec *capsule.ResourceBlock, index int) (b block, err error) {
+	b = block{ResourceBlock: spec, index: index}
+	if b.selector, err = selectorOf(spec.NamespaceSelector); err != nil {
+		return b, err
+	}
+	if source := spec.Policy.Condition; source != nil {
+		if b.condition, err = expr.CompileCondition(*source); err != nil {
+			return b, err
+		}
+	}
+	b.rawItems = make([]map[string]any, len(spec.RawItems))
+	for i, item := range spec.RawItems {
+		if err := utiljson.Unmarshal(item.Raw, &b.rawItems[i]); err != nil {
+			return b, err
+		}
+	}
+	b.templates = make([]*render.Template, len(spec.Generators))
+	for i, generator := range spec.Generators {
+		if b.templates[i], err = render.Parse(generator.Template, render.MissingKey(generator.MissingKey)); err != nil {
+			return b, err
+		}
+	}
+	return b, nil
+}
+
+func selectorOf(selector *metav1.LabelSelector) (labels.Selector, error) {
+	if selector == nil {
+		return labels.Everything(), nil
+	}
+	return metav1.LabelSelectorAsSelector(selector)
+}
