@@ -50,7 +50,7 @@ const (
 
 // Completions keeps the candidates that go on from what was typed.
 func Completions(candidates []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return slices.DeleteFunc(candidates, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
+	return slices.DeleteFunc(slices.Clone(candidates), func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
 }
 
 // CompleteNames completes an argument or a flag with the names of objects.

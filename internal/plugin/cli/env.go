@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -69,9 +70,9 @@ func (e *Env) Interactive() bool { return isTerminal(e.In) && e.Out.Terminal }
 func (e *Env) connect() (*Cluster, error) {
 	loader := e.flags.ToRawKubeConfigLoader()
 	// Without this the flags' defaults would have us try a local port.
-	if raw, err := loader.RawConfig(); err == nil && len(raw.Clusters) == 0 && *e.flags.APIServer == "" {
+	if raw, err := loader.RawConfig(); err == nil && cmp.Or(raw.CurrentContext, *e.flags.Context, *e.flags.ClusterName, *e.flags.APIServer) == "" {
 		if _, err := rest.InClusterConfig(); err != nil {
-			return nil, fmt.Errorf("no cluster is configured: set %s, or pass --kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
+			return nil, fmt.Errorf("no cluster is configured: set %s, or pass --kubeconfig or --context", clientcmd.RecommendedConfigPathEnvVar)
 		}
 	}
 	config, err := e.flags.ToRESTConfig()

@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
@@ -41,7 +44,7 @@ func (f *Format) String() string { return string(*f) }
 // Print writes a value as JSON, or else as YAML.
 func (f *Format) Print(screen *Screen, value any) error {
 	encoded, err := json.MarshalIndent(value, "", "    ")
-	if encoded = append(encoded, '\n'); err == nil && *f != JSON {
+	if encoded = append(escapeHidden(encoded), '\n'); err == nil && *f != JSON {
 		encoded, err = yaml.JSONToYAML(encoded)
 	}
 	if err != nil {
@@ -49,4 +52,18 @@ func (f *Format) Print(screen *Screen, value any) error {
 	}
 	_, err = screen.Write(encoded)
 	return err
+}
+
+// escapeHidden escapes the controls that JSON leaves bare. A terminal may act on
+// them, and the conversion to YAML refuses them, as it does surrogate pairs.
+func escapeHidden(encoded []byte) []byte {
+	escaped := make([]byte, 0, len(encoded))
+	for _, r := range string(encoded) {
+		if r == '\n' || unicode.IsGraphic(r) || utf16.RuneLen(r) > 1 {
+			escaped = utf8.AppendRune(escaped, r)
+		} else {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		}
+	}
+	return escaped
 }
