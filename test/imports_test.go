@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path"
 	"slices"
 	"strconv"
@@ -18,10 +19,12 @@ const module = "github.com/tenure-k8s/tenure/"
 
 // A name in these lists stands for a package and all below it. It need not exist yet.
 var (
-	pure        = under("pkg/engine/", "expr", "render", "schedule", "params", "phase", "blueprint", "windowspec", "internal/versioned")
+	pure        = under("pkg/engine/", "expr", "render", "schedule", "params", "phase", "blueprint", "windowspec", "replica", "clean", "internal/versioned")
 	reconcilers = under("pkg/engine/internal/", "replication", "tenant", "permit", "window")
 	belowApply  = under("pkg/engine/internal/", "ledger", "identity", "kinds", "watch")
 	serving     = []string{"pkg/registry", "pkg/admission", "internal/server", "cmd"}
+	plugin      = []string{"cmd/kubectl-tenure", "internal/plugin"}
+	server      = []string{"go.etcd.io", "k8s.io/apiserver/pkg/server", "k8s.io/apiserver/pkg/storage", "pkg/engine", "pkg/registry", "internal/server"}
 	clients     = []string{"k8s.io/client-go", "go.etcd.io", "pkg/generated"}
 )
 
@@ -39,6 +42,7 @@ func rules() []rule {
 		{name: "only the engine itself imports a reconciler", from: []string{"pkg/engine/internal"}, to: reconcilers},
 		{name: "the engine does not serve", from: []string{"pkg/engine"}, to: []string{"pkg/registry", "internal/server", "cmd"}},
 		{name: "the registry runs no reconciler", from: []string{"pkg/registry", "pkg/admission"}, to: []string{"pkg/engine"}, except: pure},
+		{name: "the plugin links neither etcd nor the server", from: plugin, to: server, except: pure},
 		{name: "API types are light", from: []string{"pkg/apis"}, to: []string{""}, except: []string{"pkg/apis", "k8s.io/apimachinery", "k8s.io/api", "k8s.io/utils"}},
 		{name: "clients need only the API types", from: []string{"pkg/generated"}, to: []string{"pkg", "internal"}, except: []string{"pkg/apis", "pkg/generated"}},
 		{name: "nothing uses controller-runtime", from: []string{""}, to: []string{"sigs.k8s.io/controller-runtime"}},
@@ -63,6 +67,19 @@ func TestImportsPointOneWay(t *testing.T) {
 				t.Errorf("no package is under %q", r.from)
 			}
 		})
+	}
+}
+
+// The rules stop at this module's edge, and a library could bring etcd in too.
+func TestPluginLinksNoEtcd(t *testing.T) {
+	linked, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"cmd/kubectl-tenure").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for pkg := range strings.FieldsSeq(string(linked)) {
+		if within(pkg, "go.etcd.io") {
+			t.Errorf("the plugin links %s", pkg)
+		}
 	}
 }
 
