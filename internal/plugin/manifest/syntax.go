@@ -21,6 +21,17 @@ var (
 	yamlMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 )
 
+// pasteFaults are causes of syntax errors that the parser's message does not reveal.
+var pasteFaults = []struct {
+	pattern *regexp.Regexp
+	hint    string
+}{
+	{regexp.MustCompile(`\x{a0}`), "has a no-break space"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab"},
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence"},
+	{regexp.MustCompile(`(?m)^ *//`), "is a // comment"},
+}
+
 // section is the text of one document.
 type section struct {
 	text        string
@@ -97,6 +108,11 @@ func (s section) syntaxError(err error) error {
 	parts := yamlMessage.FindStringSubmatch(err.Error())
 	if parts == nil || strings.Contains(parts[2], "unknown anchor") {
 		return errors.New("a value starts with * and names no anchor: put it in quotes")
+	}
+	for _, cause := range pasteFaults {
+		if at := cause.pattern.FindStringIndex(s.text); at != nil {
+			parts[2] += fmt.Sprintf(" (line %d %s)", s.linesBefore+strings.Count(s.text[:at[0]], "\n")+1, cause.hint)
+		}
 	}
 	line, err := strconv.Atoi(parts[1])
 	if err != nil {

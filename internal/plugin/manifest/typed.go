@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,6 +85,8 @@ func findFault(content map[string]any, target reflect.Type) error {
 		err = errors.New("must be " + expected(mismatch.Type))
 	} else if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
 		err = errors.New("must be base64")
+	} else if _, ok := errors.AsType[*time.ParseError](err); ok {
+		err = errors.New("must be an RFC 3339 time, such as 2027-01-04T08:00:00Z")
 	}
 	return fmt.Errorf("%s: %w", describe(path), err)
 }

@@ -90,7 +90,7 @@ func (o *listOptions) readFiles(c *calendar) error {
 	}
 	var faults []error
 	for _, document := range documents {
-		if document.Object.GetKind() == v1alpha1.ChangeWindowKind {
+		if gvk := document.Object.GroupVersionKind(); gvk.Kind == v1alpha1.ChangeWindowKind || gvk.GroupVersion() == resource.GroupVersion() {
 			faults = append(faults, o.addDocument(c, document))
 		}
 	}
@@ -103,6 +103,9 @@ func (o *listOptions) readFiles(c *calendar) error {
 func (o *listOptions) addDocument(c *calendar, document manifest.Document) error {
 	if want := resource.GroupVersion().String(); document.Object.GetAPIVersion() != want {
 		return fmt.Errorf("%s: apiVersion: must be %s", document.Where(), want)
+	}
+	if document.Object.GetKind() != v1alpha1.ChangeWindowKind {
+		return fmt.Errorf("%s: kind: must be %s", document.Where(), v1alpha1.ChangeWindowKind)
 	}
 	var window v1alpha1.ChangeWindow
 	if err := document.Into(&window); err != nil {
