@@ -1,0 +1,165 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/tenure-k8s/tenure/internal/plugin/cli"
+	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+)
+
+const pageSize = 500
+
+// parentKind is a kind that has the items subresource.
+type parentKind struct {
+	name, short string
+	resource    schema.GroupVersionResource
+	scope       cli.Scope
+}
+
+var (
+	globalKind = parentKind{"GlobalTenantResource", "gtr", capsule.SchemeGroupVersion.WithResource("globaltenantresources"), cli.ClusterWide}
+	localKind  = parentKind{"TenantResource", "tr", capsule.SchemeGroupVersion.WithResource("tenantresources"), cli.Namespaced}
+	permitKind = parentKind{"ResourcePermit", "rp", addons.SchemeGroupVersion.WithResource("resourcepermits"), cli.Namespaced}
+
+	parentKinds = []parentKind{globalKind, localKind, permitKind}
+)
+
+// parentKindOf knows kubectl's spellings without discovery, which is stale or empty while the server is down.
+func parentKindOf(spelling string) (parentKind, bool) {
+	name, group, _ := strings.Cut(strings.ToLower(spelling), ".")
+	for _, k := range parentKinds {
+		if slices.Contains([]string{strings.ToLower(k.name), k.short, k.resource.Resource}, name) &&
+			slices.Contains([]string{"", k.resource.Group, k.resource.Version + "." + k.resource.Group}, group) {
+			return k, true
+		}
+	}
+	return parentKind{}, false
+}
+
+func completeParents(env *cli.Env, kinds ...parentKind) cobra.CompletionFunc {
+	return func(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		spelling, _, named := strings.Cut(typed, "/")
+		if kind, ok := parentKindOf(spelling); ok && named {
+			return cli.Completions(prefixed(spelling+"/", env.Names(command.Context(), kind.resource, kind.scope)), typed)
+		}
+		var candidates []string
+		for _, kind := range kinds {
+			candidates = append(candidates, kind.short+"/", strings.ToLower(kind.name)+"/")
+		}
+		candidates, directive := cli.Completions(candidates, typed)
+		return candidates, directive | cobra.ShellCompDirectiveNoSpace
+	}
+}
+
+func prefixed(prefix string, names []string) []string {
+	for i := range names {
+		names[i] = prefix + names[i]
+	}
+	return names
+}
+
+// parent is a replication or a permit in a cluster.
+type parent struct {
+	cluster         *cli.Cluster
+	kind            parentKind
+	namespace, name string
+}
+
+func newParent(cluster *cli.Cluster, spelling, namespace, name string) (parent, error) {
+	kind, ok := parentKindOf(spelling)
+	if !ok {
+		return parent{}, fmt.Errorf("%q is not globaltenantresource (gtr), tenantresource (tr) or resourcepermit (rp)", spelling)
+	}
+	if kind.scope == cli.ClusterWide {
+		namespace = ""
+	}
+	return parent{cluster, kind, namespace, name}, nil
+}
+
+func (p parent) String() string { return describe(p.kind.name, p.namespace, p.name) }
+
+// get decodes the parent, or a subresource of it.
+func (p parent) get(ctx context.Context, into any, query map[string]string, subresource ...string) error {
+	resource := p.kind.resource
+	request := p.cluster.Kube.Discovery().RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).SetHeader("Accept", "application/json").
+		NamespaceIfScoped(p.namespace, p.namespace != "").Resource(resource.Resource).Name(p.name).SubResource(subresource...)
+	for key, value := range query {
+		request.Param(key, value)
+	}
+	result := request.Do(ctx)
+	switch err := result.Error(); {
+	case apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err):
+		return fmt.Errorf("the cluster does not serve %s: run kubectl tenure doctor", resource.GroupResource())
+	case apierrors.IsServiceUnavailable(err):
+		return fmt.Errorf("read %s (kubectl tenure doctor may say why): %w", p, err)
+	case err != nil:
+		return err
+	}
+	body, _ := result.Raw() // Its error was handled above.
+	return json.Unmarshal(body, into)
+}
+
+func (p parent) page(ctx context.Context, options managed.ProcessedItemOptions) (*managed.ProcessedItemList, error) {
+	list := &managed.ProcessedItemList{}
+	return list, p.get(ctx, list, map[string]string{
+		"limit": strconv.FormatInt(options.Limit, 10), "continue": options.Continue,
+		"targetNamespace": options.TargetNamespace, "failed": strconv.FormatBool(options.Failed),
+	}, "items")
+}
+
+// items reads every page.
+func (p parent) items(ctx context.Context, options managed.ProcessedItemOptions) (*managed.ProcessedItemList, error) {
+	all := &managed.ProcessedItemList{Items: []managed.ProcessedItem{}}
+	for options.Limit = pageSize; ; {
+		page, err := p.page(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		all.TypeMeta, all.Items = page.TypeMeta, append(all.Items, page.Items...)
+		if options.Continue = page.Continue; page.Continue == "" {
+			return all, nil
+		}
+	}
+}
+
+// count fetches one item, however many there are.
+func (p parent) count(ctx context.Context, options managed.ProcessedItemOptions) (int, error) {
+	options.Limit = 1
+	page, err := p.page(ctx, options)
+	if err != nil || page.RemainingItemCount == nil {
+		return len(page.Items), err
+	}
+	return len(page.Items) + int(*page.RemainingItemCount), nil
+}
+
+// summary is what is shown of either a replication or a permit.
+type summary struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Cordoned bool `json:"cordoned"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64                `json:"observedGeneration"`
+		Phase              addons.Phase         `json:"phase"`
+		Active             *addons.ActivePeriod `json:"active"`
+		Size               int                  `json:"size"`
+		Conditions         []metav1.Condition   `json:"conditions"`
+	} `json:"status"`
+}
+
+func (p parent) summary(ctx context.Context) (*summary, error) {
+	s := &summary{}
+	return s, p.get(ctx, s, nil)
+}
