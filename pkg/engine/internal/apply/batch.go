@@ -125,7 +125,7 @@ func (a *Applier) prepare(ctx context.Context, batch Batch, objects []Object) ([
 func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, problem error) *write {
 	parent, content := batch.Parent, object.Content
 	target := TargetOf(content)
-	cleanErr := Clean(content, parent.Family)
+	cleanErr := clean.Target(content, parent.Family)
 	var tenant string
 	if a.MemberOf != nil {
 		tenant = a.MemberOf(target.Namespace)

@@ -9,11 +9,6 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/clean"
 )
 
-// Clean is clean.Target.
-func Clean(object *unstructured.Unstructured, family marks.Family) error {
-	return clean.Target(object, family)
-}
-
 // IsSecret is clean.IsSecret.
 func IsSecret(object *unstructured.Unstructured) bool { return clean.IsSecret(object) }
 
