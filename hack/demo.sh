@@ -5,7 +5,7 @@ set -euo pipefail
 
 dir=$(CDPATH='' cd -- "$1" && pwd)
 cd "$(dirname "$0")/.."
-export KUBECONFIG=$dir/kubeconfig PATH=$dir/bin:$PATH
+export KUBECONFIG=$dir/kubeconfig PATH=$dir/bin:$PWD/bin:$PATH
 
 # Each example's replication has the name of its file.
 examples=(hello pull-secret default-deny)
@@ -129,12 +129,6 @@ can_i
 # A change window, opened and closed by hand so as not to wait for the night.
 cart=(deployment/cart --namespace=storefront-test)
 
-override() {
-  local until
-  until=$(TZ=UTC printf '%(%FT%TZ)T' $(($(date +%s) + 3600)))
-  show patch changewindow nightly-downscale --type=merge -p "{\"spec\":{\"override\":{\"state\":\"$1\",\"until\":\"$until\"}}}"
-}
-
 await_replicas() {
   if ! kubectl wait "${cart[@]}" --for="jsonpath={.spec.replicas}=$1" --timeout=60s >/dev/null; then
     show get changewindows -o wide
@@ -148,7 +142,7 @@ if ! kubectl get "${cart[@]}" >/dev/null 2>&1; then
   show create deployment cart --namespace=storefront-test --image=registry.example.com/cart --replicas=3
 fi
 show apply -f artifacts/examples/window-nightly-downscale.yaml
-override Active
+show tenure sleep nightly-downscale --for 1h
 await_replicas 0
 show get changewindows
 # The cluster takes a moment to learn of the freeze.
@@ -157,8 +151,9 @@ for _ in {1..50}; do
   sleep 0.2
 done
 refused scale "${cart[@]}" --replicas=1
-override Inactive
+show tenure wake nightly-downscale --for 1h
 await_replicas 3
+show tenure windows
 
 greetings='kubectl get configmaps -A --field-selector metadata.name=hello -o custom-columns=NAMESPACE:.metadata.namespace,GREETING:.data.greeting'
 cat <<END
@@ -168,7 +163,7 @@ and run namespaces, made a developer admin from a lead's approval until the perm
 ended, and held a Deployment at zero until its window closed. The cluster is still running.
 To use it from this folder, paste:
 
-  export KUBECONFIG=$(printf %q "$KUBECONFIG") PATH=$(printf %q "$dir/bin"):"\$PATH"
+  export KUBECONFIG=$(printf %q "$KUBECONFIG") PATH=$(printf %q "$dir/bin:$PWD/bin"):"\$PATH"
 
 Add a namespace to a Tenant, and it gets its copies:
 
@@ -185,6 +180,14 @@ Delete it, and they go:
 
   kubectl delete globaltenantresource hello
   $greetings
+
+Ask the kubectl plugin what is where, what an edit would do, and what you may request:
+
+  kubectl tenure items globaltenantresource/pull-secret
+  kubectl tenure why configmap/settings -n research-prod
+  kubectl tenure diff -f artifacts/examples/hello.yaml
+  kubectl tenure request -n storefront-prod
+  kubectl tenure doctor
 
 Stop the cluster, keeping its data:
 
