@@ -13,3 +13,6 @@ rules:
   - apiGroups: [capsule.clastix.io]
     resources: [tenantresources/status, tenantresources/items]
     verbs: [get]
+  - apiGroups: [capsule.clastix.io]
+    resources: [tenantresources/preview]
+    verbs: [create]

@@ -117,6 +117,7 @@ func (s *server) assemble() error {
 		Cluster:           s.cluster.client,
 		Clock:             s.clock,
 		Items:             s.engine,
+		Previews:          s.engine,
 		AllowSelfApproval: s.options.allowSelfApproval,
 		Locks:             s.store,
 		LockPrefix:        s.storePrefix("locks"),

@@ -5,6 +5,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -53,6 +54,8 @@ type Engine struct {
 	store  ledger.Store
 	// ledger is set while this replica leads.
 	ledger atomic.Pointer[ledger.Ledger]
+	// previewClients are made on first need, and outlast any term.
+	previewClients func() (*previewClients, error)
 }
 
 // New checks the configuration, and makes no request.
@@ -63,7 +66,10 @@ func New(config Config) (*Engine, error) {
 	if config.StrandedGrace < time.Second {
 		return nil, errors.New("the grace for stranded protection must be at least a second")
 	}
-	return &Engine{config: config, store: ledger.Store{Client: config.Store, Prefix: config.StorePrefix}}, nil
+	return &Engine{
+		config: config, store: ledger.Store{Client: config.Store, Prefix: config.StorePrefix},
+		previewClients: sync.OnceValues(func() (*previewClients, error) { return newPreviewClients(config) }),
+	}, nil
 }
 
 // Run campaigns, leads, and campaigns again, until ctx ends.

@@ -40,6 +40,8 @@ type Dependencies struct {
 	Clock clock.PassiveClock
 	// Items backs the items subresource.
 	Items ItemSource
+	// Previews backs the preview subresource.
+	Previews replication.Previewer
 	// AllowSelfApproval lets requestors approve their own permits, where the template does not say.
 	AllowSelfApproval bool
 	// Locks is the etcd on which replicas take turns. Without it, only the
@@ -83,18 +85,20 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 
 	group := newGroup(capsule.GroupName)
 	group.VersionedResourcesStorageMap[capsule.SchemeGroupVersion.Version] = map[string]rest.Storage{
-		"tenants":                      tenancy.Tenants,
-		"tenants/status":               tenancy.Tenants.Status(),
-		"tenantowners":                 tenancy.Owners,
-		"tenantowners/status":          tenancy.Owners.Status(),
-		"capsuleconfigurations":        tenancy.Configurations,
-		"capsuleconfigurations/status": tenancy.Configurations.Status(),
-		"tenantresources":              namespaced,
-		"tenantresources/status":       namespaced.Status(),
-		"tenantresources/items":        items.NewREST(namespaced, d.Items),
-		"globaltenantresources":        global,
-		"globaltenantresources/status": global.Status(),
-		"globaltenantresources/items":  items.NewREST(global, d.Items),
+		"tenants":                       tenancy.Tenants,
+		"tenants/status":                tenancy.Tenants.Status(),
+		"tenantowners":                  tenancy.Owners,
+		"tenantowners/status":           tenancy.Owners.Status(),
+		"capsuleconfigurations":         tenancy.Configurations,
+		"capsuleconfigurations/status":  tenancy.Configurations.Status(),
+		"tenantresources":               namespaced,
+		"tenantresources/status":        namespaced.Status(),
+		"tenantresources/items":         items.NewREST(namespaced, d.Items),
+		"tenantresources/preview":       replication.NewNamespacedPreview(namespaced, admission, d.Previews),
+		"globaltenantresources":         global,
+		"globaltenantresources/status":  global.Status(),
+		"globaltenantresources/items":   items.NewREST(global, d.Items),
+		"globaltenantresources/preview": replication.NewGlobalPreview(global, admission, d.Previews),
 	}
 	return group, nil
 }

@@ -82,7 +82,11 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		capsulev1beta2.NamespacedItem{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref),
 		capsulev1beta2.Owner{}.OpenAPIModelName():                      schema_pkg_apis_capsule_v1beta2_Owner(ref),
 		capsulev1beta2.Permissions{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_Permissions(ref),
+		capsulev1beta2.PreviewTarget{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_PreviewTarget(ref),
 		capsulev1beta2.RBACConfiguration{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_RBACConfiguration(ref),
+		capsulev1beta2.ReplicationPreview{}.OpenAPIModelName():         schema_pkg_apis_capsule_v1beta2_ReplicationPreview(ref),
+		capsulev1beta2.ReplicationPreviewSpec{}.OpenAPIModelName():     schema_pkg_apis_capsule_v1beta2_ReplicationPreviewSpec(ref),
+		capsulev1beta2.ReplicationPreviewStatus{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_ReplicationPreviewStatus(ref),
 		capsulev1beta2.ReplicationSettings{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_ReplicationSettings(ref),
 		capsulev1beta2.ReplicationSpec{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref),
 		capsulev1beta2.ReplicationStatus{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref),
@@ -3852,6 +3856,99 @@ func schema_pkg_apis_capsule_v1beta2_Permissions(ref common.ReferenceCallback) c
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_PreviewTarget(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PreviewTarget is the outcome for one object. If it has no kind, it is the outcome for a whole destination.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"action": {
+						SchemaProps: spec.SchemaProps{
+							Description: "action is what would happen.\n\nPossible enum values:\n - `\"Adopt\"` starts to manage an object that exists.\n - `\"Create\"` makes an object that is absent.\n - `\"Delete\"` deletes an object.\n - `\"Fail\"` is a target, or a whole destination, that would fail.\n - `\"Orphan\"` stops managing an object, and leaves its content.\n - `\"Release\"` takes the replication's fields off an object that stays.\n - `\"Skip\"` leaves an object alone, because of a condition or a cordon.\n - `\"Unchanged\"` leaves an object that is as it should be.\n - `\"Update\"` changes an object that the replication already has.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Adopt", "Create", "Delete", "Fail", "Orphan", "Release", "Skip", "Unchanged", "Update"},
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "apiVersion is the object's group and version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is the object's kind.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespace is the object's namespace, or else that of the destination.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the object's name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusterScoped": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterScoped is true if the object lives in no namespace.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"tenant": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tenant is the Tenant of the destination.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"origin": {
+						SchemaProps: spec.SchemaProps{
+							Description: "origin is the part of the spec that produces the object, or produced it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message is the cause of a failure or a skip, or a remark on the action.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"unchecked": {
+						SchemaProps: spec.SchemaProps{
+							Description: "unchecked is true if the cluster could not try the write. The message says why.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"diff": {
+						SchemaProps: spec.SchemaProps{
+							Description: "diff holds the hunks of a unified diff of the object's YAML, cut at 64 KiB. Values that may come from a Secret are hidden.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"action"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_RBACConfiguration(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3886,6 +3983,178 @@ func schema_pkg_apis_capsule_v1beta2_RBACConfiguration(ref common.ReferenceCallb
 				},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_ReplicationPreview(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ReplicationPreview asks what a pass would do with a proposed spec. It is posted to the preview subresource of a replication, which need not exist. Nothing is stored or changed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata names the replication. Its labels and annotations are added to those that are stored.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "spec is the proposal. The answer leaves it out, as it may hold Secrets.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(capsulev1beta2.ReplicationPreviewSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status is one page of the answer. Read-only.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(capsulev1beta2.ReplicationPreviewStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.ReplicationPreviewSpec{}.OpenAPIModelName(), capsulev1beta2.ReplicationPreviewStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_ReplicationPreviewSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ReplicationPreviewSpec is a proposed spec, and the page that is wanted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"tenantResource": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tenantResource is the proposed spec of a TenantResource.",
+							Ref:         ref(capsulev1beta2.TenantResourceSpec{}.OpenAPIModelName()),
+						},
+					},
+					"globalTenantResource": {
+						SchemaProps: spec.SchemaProps{
+							Description: "globalTenantResource is the proposed spec of a GlobalTenantResource.",
+							Ref:         ref(capsulev1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName()),
+						},
+					},
+					"limit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "limit is the most destinations to cover. Defaults to 200, and is at most 1000. A page that is slow or large covers fewer.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"continue": {
+						SchemaProps: spec.SchemaProps{
+							Description: "continue is the token from the previous page.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.GlobalTenantResourceSpec{}.OpenAPIModelName(), capsulev1beta2.TenantResourceSpec{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_ReplicationPreviewStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ReplicationPreviewStatus is what a pass would do for some of its destinations.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"serviceAccount": {
+						SchemaProps: spec.SchemaProps{
+							Description: "serviceAccount is the account that the pass would run as.",
+							Ref:         ref(managed.ServiceAccountReference{}.OpenAPIModelName()),
+						},
+					},
+					"notes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "notes concern the whole replication, such as a dependency that it would wait for.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"targets": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "targets are the outcomes, destination by destination.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.PreviewTarget{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"done": {
+						SchemaProps: spec.SchemaProps{
+							Description: "done counts the destinations of this page and of those before it.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"total": {
+						SchemaProps: spec.SchemaProps{
+							Description: "total counts all destinations, those that would be cleaned up included.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"continue": {
+						SchemaProps: spec.SchemaProps{
+							Description: "continue asks for the next page. The last page has none.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.PreviewTarget{}.OpenAPIModelName(), managed.ServiceAccountReference{}.OpenAPIModelName()},
 	}
 }
 

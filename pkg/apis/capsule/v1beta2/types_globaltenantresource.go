@@ -7,6 +7,7 @@ import (
 )
 
 // +genclient
+// +genclient:method=Preview,verb=create,subresource=preview,input=ReplicationPreview,result=ReplicationPreview
 // +genclient:nonNamespaced
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 

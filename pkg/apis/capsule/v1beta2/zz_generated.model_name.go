@@ -76,8 +76,28 @@ func (in Permissions) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PreviewTarget) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.PreviewTarget"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in RBACConfiguration) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.RBACConfiguration"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ReplicationPreview) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ReplicationPreview"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ReplicationPreviewSpec) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ReplicationPreviewSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ReplicationPreviewStatus) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ReplicationPreviewStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

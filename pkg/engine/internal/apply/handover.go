@@ -13,13 +13,7 @@ import (
 // handOver moves the parent's claims to the managers that now produce their
 // targets. Manager names hold list positions, so they change when blocks move.
 func (a *Applier) handOver(ctx context.Context, batch Batch, writes []*write) {
-	byTarget := map[ledger.Target][]*write{}
-	for _, w := range writes {
-		if w.endpoint.resource.Kind != "" {
-			byTarget[w.wanted.Target] = append(byTarget[w.wanted.Target], w)
-		}
-	}
-	for target, writes := range byTarget {
+	for target, writes := range writesByTarget(writes) {
 		if err := a.handOverTarget(ctx, batch, target, writes); err != nil {
 			for _, w := range writes {
 				w.problem = fmt.Errorf("hand the object over to its new origin: %w", err)
@@ -28,24 +22,26 @@ func (a *Applier) handOver(ctx context.Context, batch Batch, writes []*write) {
 	}
 }
 
+// writesByTarget leaves out the writes of kinds that are not served.
+func writesByTarget(writes []*write) map[ledger.Target][]*write {
+	byTarget := map[ledger.Target][]*write{}
+	for _, w := range writes {
+		if w.endpoint.resource.Kind != "" {
+			byTarget[w.wanted.Target] = append(byTarget[w.wanted.Target], w)
+		}
+	}
+	return byTarget
+}
+
 func (a *Applier) handOverTarget(ctx context.Context, batch Batch, target ledger.Target, writes []*write) error {
 	defer a.locks.lock(target)()
 	endpoint := writes[0].endpoint
 	if err := a.finishHandOver(ctx, endpoint, batch.Parent); err != nil {
 		return err
 	}
-	held := slices.DeleteFunc(a.Ledger.OnTarget(target), func(entry *ledger.Entry) bool {
-		slot := entry.Destination.Slot()
-		return entry.Parent.UID != batch.Parent.UID || !entry.Claims() ||
-			slot != batch.Destination.Slot() && (batch.Retired == nil || !batch.Retired(slot))
-	})
-	wanted := make([]*ledger.Entry, len(writes))
-	for i, w := range writes {
-		wanted[i] = &w.wanted
-	}
 	var old []ledger.ID
 	var renamed []ledger.Entry
-	for from, to := range successors(held, wanted) {
+	for from, to := range a.moves(batch, target, writes) {
 		entry := *from
 		entry.Formerly, entry.Manager, entry.Origin, entry.Destination = from.Manager, to.Manager, to.Origin, to.Destination
 		old, renamed = append(old, from.ID()), append(renamed, entry)
@@ -58,6 +54,20 @@ func (a *Applier) handOverTarget(ctx context.Context, batch Batch, target ledger
 		return err
 	}
 	return a.finishHandOver(ctx, endpoint, batch.Parent)
+}
+
+// moves returns the successors of the claims on a target that a batch may take.
+func (a *Applier) moves(batch Batch, target ledger.Target, writes []*write) map[*ledger.Entry]*ledger.Entry {
+	held := slices.DeleteFunc(a.Ledger.OnTarget(target), func(entry *ledger.Entry) bool {
+		slot := entry.Destination.Slot()
+		return entry.Parent.UID != batch.Parent.UID || !entry.Claims() ||
+			slot != batch.Destination.Slot() && (batch.Retired == nil || !batch.Retired(slot))
+	})
+	wanted := make([]*ledger.Entry, len(writes))
+	for i, w := range writes {
+		wanted[i] = &w.wanted
+	}
+	return successors(held, wanted)
 }
 
 // successors maps each claim that must change its manager to the entry whose name it takes.

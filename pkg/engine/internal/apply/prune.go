@@ -234,16 +234,21 @@ func IsBinding(target ledger.Target) bool {
 
 // release applies nothing under the claim's manager, so that the fields that it alone owns go.
 func (c *cleanup) release(ctx context.Context, claim *ledger.Entry) (metav1.Object, error) {
+	object, err := c.endpoint.apply(ctx, c.nothing(claim), metav1.PatchOptions{FieldManager: claim.Manager})
+	if err != nil {
+		return nil, fmt.Errorf("give up the fields of %s: %w", claim.Target, err)
+	}
+	return object, nil
+}
+
+// nothing is the content that names a claim's object and has no field.
+func (c *cleanup) nothing(claim *ledger.Entry) map[string]any {
 	empty := &unstructured.Unstructured{}
 	empty.SetGroupVersionKind(c.endpoint.resource.GroupVersion().WithKind(claim.Target.Kind))
 	empty.SetNamespace(claim.Target.Namespace)
 	empty.SetName(claim.Target.Name)
 	empty.SetUID(claim.UID)
-	object, err := c.endpoint.apply(ctx, empty.Object, metav1.PatchOptions{FieldManager: claim.Manager})
-	if err != nil {
-		return nil, fmt.Errorf("give up the fields of %s: %w", claim.Target, err)
-	}
-	return object, nil
+	return empty.Object
 }
 
 // leave takes the claim's manager off the object, and leaves the marks of the others.

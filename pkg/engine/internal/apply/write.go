@@ -164,10 +164,18 @@ func (w *write) observe(ctx context.Context) (observation, error) {
 	if err != nil {
 		return observation{}, fmt.Errorf("reading condition target: %w", err)
 	}
+	return w.examine(ctx, object)
+}
+
+// examine evaluates the condition, if any, on a whole object, which is nil if absent.
+func (w *write) examine(ctx context.Context, object *unstructured.Unstructured) (observation, error) {
 	var seen observation
 	var content map[string]any
 	if object != nil {
 		seen, content = observation{object: object, live: watch.Summarize(object)}, object.Object
+	}
+	if w.object.Condition == nil {
+		return seen, nil
 	}
 	holds, err := w.object.Condition.Holds(ctx, content, w.applier.Clock.Now().UTC())
 	seen.heldBack = !holds
@@ -319,12 +327,17 @@ func (w *write) explain(ctx context.Context, err error, seen observation, f fact
 	if moved(err) || apierrors.IsConflict(err) && (seen.guessed || v.action == create) {
 		return errMoved
 	}
-	// An update that is invalid while the same content could be created has changed an immutable field.
-	recreatable := v.claim.Policy.Recreate && f.own != nil && f.own.Created && len(f.others) == 0
-	if !recreatable || len(invalidFields(err)) == 0 || !w.endpoint.couldCreate(ctx, withMetadata(w.object.Content.Object, v.marks, nil)) {
+	if !w.mustRecreate(ctx, err, f, v) {
 		return err
 	}
 	return w.recreate(ctx)
+}
+
+// mustRecreate reports whether a refused update has changed an immutable field, and its policy allows a
+// new object. It has if it is invalid while the same content could be created.
+func (w *write) mustRecreate(ctx context.Context, err error, f facts, v verdict) bool {
+	recreatable := v.claim.Policy.Recreate && f.own != nil && f.own.Created && len(f.others) == 0
+	return recreatable && len(invalidFields(err)) > 0 && w.endpoint.couldCreate(ctx, withMetadata(w.object.Content.Object, v.marks, nil))
 }
 
 // recreate does not render or evaluate again, since the content and the

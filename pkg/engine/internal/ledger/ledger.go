@@ -33,6 +33,9 @@ func Open(ctx context.Context, store Store, fence Fence) (*Ledger, error) {
 	return l, nil
 }
 
+// Snapshot reads the whole store into a Ledger that is only ever read. Any replica can take one.
+func Snapshot(ctx context.Context, store Store) (*Ledger, error) { return Open(ctx, store, Fence{}) }
+
 // Run stores changes until ctx ends or the fence no longer holds.
 func (l *Ledger) Run(ctx context.Context) error { return l.writer.run(ctx) }
 

@@ -40,7 +40,11 @@ type renderer struct {
 
 func (w *renderer) render(ctx context.Context, again bool) (apply.Rendering, error) {
 	*w = renderer{run: w.run, plan: w.plan, it: w.it, fresh: again, loaded: map[*capsule.ResourceBlock][]*load.Result{}}
-	objects, err := w.plan.Render(ctx, w.it, w)
+	return w.renderFrom(ctx, w)
+}
+
+func (w *renderer) renderFrom(ctx context.Context, sources replica.Sources) (apply.Rendering, error) {
+	objects, err := w.plan.Render(ctx, w.it, sources)
 	if err != nil {
 		return apply.Rendering{}, err
 	}

@@ -1,14 +1,17 @@
 // Package access asks the cluster whether the caller may act through a
-// ServiceAccount, or hand out a role.
+// ServiceAccount, hand out a role, or write an object.
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -36,12 +39,19 @@ func Bind(ctx context.Context, authz authorizer.UnconditionalAuthorizer, role st
 	return ask(ctx, authz, authorizer.AttributesRecord{Verb: "bind", APIGroup: rbacv1.GroupName, Resource: "clusterroles", Name: role})
 }
 
+// Write reports whether the request's user may use a verb on one object. An error is an API status error.
+func Write(ctx context.Context, authz authorizer.UnconditionalAuthorizer, verb string, resource schema.GroupVersionResource, object types.NamespacedName) (allowed bool, err error) {
+	return ask(ctx, authz, authorizer.AttributesRecord{
+		Verb: verb, APIGroup: resource.Group, APIVersion: resource.Version, Resource: resource.Resource, Namespace: object.Namespace, Name: object.Name,
+	})
+}
+
 func ask(ctx context.Context, authz authorizer.UnconditionalAuthorizer, question authorizer.AttributesRecord) (allowed bool, err error) {
 	requester, ok := request.UserFrom(ctx)
 	if !ok {
 		return false, apierrors.NewInternalError(errors.New("the request has no user"))
 	}
-	question.User, question.APIVersion, question.ResourceRequest = requester, "v1", true
+	question.User, question.APIVersion, question.ResourceRequest = requester, cmp.Or(question.APIVersion, "v1"), true
 	decision, _, err := authz.Authorize(ctx, question)
 	if decision != authorizer.DecisionAllow && err != nil {
 		return false, apierrors.NewInternalError(fmt.Errorf("check the right to %s: %w", question.Verb, err))

@@ -35,6 +35,8 @@ type GlobalTenantResourceInterface interface {
 	Apply(ctx context.Context, globalTenantResource *applyconfigurationcapsulev1beta2.GlobalTenantResourceApplyConfiguration, opts v1.ApplyOptions) (result *capsulev1beta2.GlobalTenantResource, err error)
 	// Add a +genclient:noStatus comment above the type to avoid generating ApplyStatus().
 	ApplyStatus(ctx context.Context, globalTenantResource *applyconfigurationcapsulev1beta2.GlobalTenantResourceApplyConfiguration, opts v1.ApplyOptions) (result *capsulev1beta2.GlobalTenantResource, err error)
+	Preview(ctx context.Context, globalTenantResourceName string, replicationPreview *capsulev1beta2.ReplicationPreview, opts v1.CreateOptions) (*capsulev1beta2.ReplicationPreview, error)
+
 	GlobalTenantResourceExpansion
 }
 
@@ -55,4 +57,18 @@ func newGlobalTenantResources(c *CapsuleV1beta2Client) *globalTenantResources {
 			func() *capsulev1beta2.GlobalTenantResourceList { return &capsulev1beta2.GlobalTenantResourceList{} },
 		),
 	}
+}
+
+// Preview takes the representation of a replicationPreview and creates it.  Returns the server's representation of the replicationPreview, and an error, if there is any.
+func (c *globalTenantResources) Preview(ctx context.Context, globalTenantResourceName string, replicationPreview *capsulev1beta2.ReplicationPreview, opts v1.CreateOptions) (result *capsulev1beta2.ReplicationPreview, err error) {
+	result = &capsulev1beta2.ReplicationPreview{}
+	err = c.GetClient().Post().
+		Resource("globaltenantresources").
+		Name(globalTenantResourceName).
+		SubResource("preview").
+		VersionedParams(&opts, scheme.ParameterCodec).
+		Body(replicationPreview).
+		Do(ctx).
+		Into(result)
+	return
 }

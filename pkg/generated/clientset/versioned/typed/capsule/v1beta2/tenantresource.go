@@ -35,6 +35,8 @@ type TenantResourceInterface interface {
 	Apply(ctx context.Context, tenantResource *applyconfigurationcapsulev1beta2.TenantResourceApplyConfiguration, opts v1.ApplyOptions) (result *capsulev1beta2.TenantResource, err error)
 	// Add a +genclient:noStatus comment above the type to avoid generating ApplyStatus().
 	ApplyStatus(ctx context.Context, tenantResource *applyconfigurationcapsulev1beta2.TenantResourceApplyConfiguration, opts v1.ApplyOptions) (result *capsulev1beta2.TenantResource, err error)
+	Preview(ctx context.Context, tenantResourceName string, replicationPreview *capsulev1beta2.ReplicationPreview, opts v1.CreateOptions) (*capsulev1beta2.ReplicationPreview, error)
+
 	TenantResourceExpansion
 }
 
@@ -55,4 +57,19 @@ func newTenantResources(c *CapsuleV1beta2Client, namespace string) *tenantResour
 			func() *capsulev1beta2.TenantResourceList { return &capsulev1beta2.TenantResourceList{} },
 		),
 	}
+}
+
+// Preview takes the representation of a replicationPreview and creates it.  Returns the server's representation of the replicationPreview, and an error, if there is any.
+func (c *tenantResources) Preview(ctx context.Context, tenantResourceName string, replicationPreview *capsulev1beta2.ReplicationPreview, opts v1.CreateOptions) (result *capsulev1beta2.ReplicationPreview, err error) {
+	result = &capsulev1beta2.ReplicationPreview{}
+	err = c.GetClient().Post().
+		Namespace(c.GetNamespace()).
+		Resource("tenantresources").
+		Name(tenantResourceName).
+		SubResource("preview").
+		VersionedParams(&opts, scheme.ParameterCodec).
+		Body(replicationPreview).
+		Do(ctx).
+		Into(result)
+	return
 }

@@ -3,10 +3,14 @@
 package fake
 
 import (
+	context "context"
+
 	v1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/applyconfiguration/capsule/v1beta2"
 	typedcapsulev1beta2 "github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned/typed/capsule/v1beta2"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gentype "k8s.io/client-go/gentype"
+	testing "k8s.io/client-go/testing"
 )
 
 // fakeTenantResources implements TenantResourceInterface
@@ -34,4 +38,16 @@ func newFakeTenantResources(fake *FakeCapsuleV1beta2, namespace string) typedcap
 		),
 		fake,
 	}
+}
+
+// Preview takes the representation of a replicationPreview and creates it.  Returns the server's representation of the replicationPreview, and an error, if there is any.
+func (c *fakeTenantResources) Preview(ctx context.Context, tenantResourceName string, replicationPreview *v1beta2.ReplicationPreview, opts v1.CreateOptions) (result *v1beta2.ReplicationPreview, err error) {
+	emptyResult := &v1beta2.ReplicationPreview{}
+	obj, err := c.Fake.
+		Invokes(testing.NewCreateSubresourceActionWithOptions(c.Resource(), tenantResourceName, "preview", c.Namespace(), replicationPreview, opts), emptyResult)
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1beta2.ReplicationPreview), err
 }

@@ -1,0 +1,126 @@
+package diff
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tenure-k8s/tenure/internal/plugin/cli"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+)
+
+const indent = "  "
+
+var colours = map[capsule.PreviewAction]cli.Colour{
+	capsule.PreviewDelete: cli.Red, capsule.PreviewFail: cli.Red, capsule.PreviewRelease: cli.Yellow, capsule.PreviewOrphan: cli.Yellow,
+	capsule.PreviewUpdate: cli.Yellow, capsule.PreviewAdopt: cli.Yellow, capsule.PreviewCreate: cli.Green, capsule.PreviewSkip: cli.Faint,
+}
+
+func printPreview(out *cli.Screen, title string, status capsule.ReplicationPreviewStatus) {
+	out.Printf("%s\n", out.Paint(cli.Bold, cli.Text(title)))
+	for _, note := range status.Notes {
+		printRemark(out, "note: "+note)
+	}
+	for _, g := range grouped(status.Targets) {
+		if g.Action != capsule.PreviewUnchanged {
+			printGroup(out, g)
+		}
+	}
+	out.Printf("\n%s\n", summary(status.Targets))
+}
+
+func printGroup(out *cli.Screen, g *group) {
+	subject, names := " "+g.Kind+" "+g.Name, sets.List(g.namespaces)
+	switch {
+	case g.Kind == "" && g.Tenant != "":
+		subject = " everything for tenant " + g.Tenant
+	case g.Kind == "":
+		subject = " everything"
+	}
+	if len(names) == 1 {
+		subject += " in namespace " + names[0]
+	} else if len(names) > 1 {
+		subject += " in " + count(len(names), "namespace")
+	}
+	out.Printf("\n%s%s\n", out.Paint(colours[g.Action], cli.Text(strings.ToLower(string(g.Action)))), cli.Text(subject))
+	if len(names) > 1 {
+		out.Printf("%s%s\n", indent, out.Paint(cli.Faint, cli.Text(firstOf(names, out.Width()-len(indent)))))
+	}
+	if g.Unchecked {
+		printRemark(out, "not checked: "+g.Message)
+	} else if g.Message != "" {
+		printRemark(out, g.Message)
+	}
+	printDiff(out, g.Diff)
+}
+
+func printRemark(out *cli.Screen, text string) { out.Paragraph(indent, len(indent), text) }
+
+func printDiff(out *cli.Screen, diff string) {
+	for line := range strings.Lines(strings.TrimPrefix(diff, "@@\n")) {
+		switch line = cli.Text(strings.TrimSuffix(line, "\n")); {
+		case line == "@@":
+			line = out.Paint(cli.Faint, " ...")
+		case strings.HasPrefix(line, "+"):
+			line = out.Paint(cli.Green, line)
+		case strings.HasPrefix(line, "-"):
+			line = out.Paint(cli.Red, line)
+		}
+		out.Printf("%s%s\n", indent, line)
+	}
+}
+
+// firstOf lists as many names as fit, and at least one.
+func firstOf(names []string, width int) string {
+	text := func(n int) string {
+		if n == len(names) {
+			return strings.Join(names, ", ")
+		}
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:n], ", "), len(names)-n)
+	}
+	n := min(len(names), width)
+	for n > 1 && len(text(n)) > width {
+		n--
+	}
+	return text(max(n, 1))
+}
+
+func summary(targets []capsule.PreviewTarget) string {
+	// A cluster-scoped object is listed for each destination that renders it.
+	objects := map[capsule.PreviewAction]sets.Set[capsule.PreviewTarget]{}
+	for _, t := range targets {
+		object := capsule.PreviewTarget{APIVersion: t.APIVersion, Kind: t.Kind, Name: t.Name}
+		if !t.ClusterScoped {
+			object.Namespace, object.Tenant = t.Namespace, t.Tenant
+		}
+		if objects[t.Action] == nil {
+			objects[t.Action] = sets.New[capsule.PreviewTarget]()
+		}
+		objects[t.Action].Insert(object)
+	}
+	var parts []string
+	for _, action := range order {
+		word := "to " + strings.ToLower(string(action))
+		switch action {
+		case capsule.PreviewUnchanged:
+			word = "unchanged"
+		case capsule.PreviewFail:
+			word = "would fail"
+		}
+		if n := objects[action].Len(); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, word))
+		}
+	}
+	if len(parts) == 0 {
+		return "No targets."
+	}
+	return strings.Join(parts, ", ") + "."
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

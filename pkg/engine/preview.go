@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/replication"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/tenancy"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
+	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
+)
+
+// previewClients have a budget of requests of their own, so that previews cannot hold up a pass.
+type previewClients struct {
+	cluster    kubernetes.Interface
+	metadata   metadata.Interface
+	own        versioned.Interface
+	identities *identity.Clients
+	kinds      *kinds.Mapper
+}
+
+func newPreviewClients(config Config) (*previewClients, error) {
+	c := &previewClients{}
+	var errs [4]error
+	c.cluster, errs[0] = kubernetes.NewForConfig(bounded(config.Cluster))
+	c.metadata, errs[1] = metadata.NewForConfig(bounded(config.Cluster))
+	c.own, errs[2] = versioned.NewForConfig(bounded(config.Loopback))
+	// A dry run needs no lease.
+	c.identities, errs[3] = identity.NewClients(config.Cluster, config.Concurrency, func() error { return nil })
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, fmt.Errorf("connect for previews: %w", err)
+	}
+	c.kinds = kinds.NewMapper(c.cluster.Discovery().RESTClient())
+	return c, nil
+}
+
+// Preview says what a pass of a proposed replication would do in at most limit
+// destinations, from a continue token on. stored is nil for a new one. Any
+// replica can answer, since it works from the store and fresh lists alone.
+func (e *Engine) Preview(ctx context.Context, proposed, stored runtime.Object, limit int, token string) (none capsule.ReplicationPreviewStatus, err error) {
+	clients, err := e.previewClients()
+	if err != nil {
+		return none, err
+	}
+	if book := e.ledger.Load(); book != nil {
+		// Status may already speak of entries that have yet to be stored. If this fails, the store is what counts.
+		flushing, cancel := context.WithTimeout(ctx, flushTimeout)
+		defer cancel()
+		_ = book.Flush(flushing)
+	}
+	book, err := ledger.Snapshot(ctx, e.store)
+	if err != nil {
+		return none, err
+	}
+	directory, err := clients.directory(ctx)
+	if err != nil {
+		return none, err
+	}
+	return replication.Preview(ctx, replication.PreviewConfig{
+		Apply: apply.Config{
+			Ledger: book, Clients: clients.identities, Kinds: clients.kinds, Cluster: watch.Cluster{Client: clients.metadata},
+			Clock: e.config.Clock, Concurrency: e.config.Concurrency, MemberOf: directory.MemberOf,
+		},
+		Directory: directory, Accounts: e.config.Accounts, Client: clients.own.CapsuleV1beta2(),
+	}, replication.PreviewRequest{Proposed: proposed, Stored: stored, Limit: limit, Continue: token})
+}
+
+// directory fills the caches of informers that are never started.
+func (c *previewClients) directory(ctx context.Context) (*tenancy.Directory, error) {
+	d, err := tenancy.NewDirectory(informers.NewSharedInformerFactory(c.cluster, 0).Core().V1().Namespaces().Informer(),
+		externalversions.NewSharedInformerFactory(c.own, 0).Capsule().V1beta2())
+	if err != nil {
+		return nil, err
+	}
+	own := c.own.CapsuleV1beta2()
+	return d, errors.Join(
+		fill(ctx, d.NamespaceInformer, c.cluster.CoreV1().Namespaces().List),
+		fill(ctx, d.TenantInformer, own.Tenants().List),
+		fill(ctx, d.OwnerInformer, own.TenantOwners().List),
+		fill(ctx, d.ConfigurationInformer, own.CapsuleConfigurations().List),
+	)
+}
+
+func fill[L runtime.Object](ctx context.Context, informer cache.SharedIndexInformer, list func(context.Context, metav1.ListOptions) (L, error)) error {
+	objects, err := list(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("list the destinations: %w", err)
+	}
+	return meta.EachListItem(objects, func(object runtime.Object) error {
+		trimmed, err := trim(object)
+		return errors.Join(err, informer.GetIndexer().Add(trimmed))
+	})
+}
