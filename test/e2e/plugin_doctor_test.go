@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -53,9 +54,15 @@ func TestPluginDoctorFindsWhatIsBroken(t *testing.T) {
 		"fault    serving certificate", "fault    binding tenure-protection-managed-by: missing", "fault    policy tenure-protection: differs",
 		"fault    tenure-serviceaccountreviews: missing", "fault    tenure-namespacereviews: has no server", "unknown  accounts of permits")
 
+	permits := refTo("APIService", "", "v1beta2.addons.projectcapsule.dev")
+	leftover, err := json.Marshal(f.Get(permits).Field("spec"))
+	f.Must(err)
+	f.Delete(permits)
 	f.StartServer("--enable-permits=false")
-	waitDiagnosis(f, 1, "kubectl delete apiservice v1beta2.addons.projectcapsule.dev", "Faults: 1.")
-	f.Delete(refTo("APIService", "", "v1beta2.addons.projectcapsule.dev"))
-	waitDiagnosis(f, 0, "off      v1beta2.addons.projectcapsule.dev", "Faults: 0. Warnings: 0. Not checked: 0.")
+	waitDiagnosis(f, 0, "off      "+permits.Name, "Faults: 0. Warnings: 0. Not checked: 0.")
 	f.Contains(f.KubectlFails("tenure", "items", "rp/any"), "the cluster does not serve resourcepermits")
+
+	f.Apply(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s}, spec: %s}`, permits.Name, leftover))
+	waitDiagnosis(f, 1, "kubectl delete apiservice "+permits.Name, "Faults: 1.")
+	f.Delete(permits)
 }
