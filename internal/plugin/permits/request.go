@@ -144,8 +144,8 @@ func (r *request) compose(ctx context.Context, cluster *cli.Cluster, offer bluep
 	}
 	var values map[string]any
 	var err error
-	if r.env.Interactive() && !r.hasParams() && !r.noForm && os.Getenv("TERM") != "dumb" {
-		f := &form{asker: terminal{r.env}, screen: r.env.Out, pick: pickers{cluster}.list}
+	if input, ok := r.env.In.(*os.File); ok && r.env.Interactive() && !r.hasParams() && !r.noForm && os.Getenv("TERM") != "dumb" {
+		f := &form{asker: terminal{r.env, newKeyboard(input)}, screen: r.env.Out, pick: pickers{cluster}.list}
 		values, err = f.fill(ctx, schema, offer, permit)
 	} else {
 		values, err = givenParams(schema.Root(), r.file, r.env.In, r.params)

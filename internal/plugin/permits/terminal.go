@@ -33,7 +33,10 @@ type asker interface {
 }
 
 // terminal asks on the user's terminal.
-type terminal struct{ env *cli.Env }
+type terminal struct {
+	env      *cli.Env
+	keyboard keyboard
+}
 
 func (t terminal) text(ctx context.Context, q question, text string) (string, error) {
 	title, notes, _ := t.layout(q)
@@ -77,8 +80,11 @@ func (t terminal) options(labels []string) []huh.Option[int] {
 }
 
 func (t terminal) run(ctx context.Context, field huh.Field) error {
+	done := make(chan struct{})
+	defer close(done)
+	t.keyboard.done = done
 	err := huh.NewForm(huh.NewGroup(field)).WithTheme(huh.ThemeFunc(t.theme)).
-		WithInput(t.env.In).WithOutput(t.env.Out.Writer).RunWithContext(ctx)
+		WithInput(t.keyboard).WithOutput(t.env.Out.Writer).RunWithContext(ctx)
 	if errors.Is(err, huh.ErrUserAborted) || ctx.Err() != nil {
 		return errCancelled
 	}
