@@ -168,6 +168,8 @@ func (w *world) arrangeTenancy() {
 	for _, e := range w.entries {
 		switch object := e.typed.(type) {
 		case *corev1.Namespace:
+			w.labelMember(object)
+			e.content.SetLabels(object.Labels)
 			namespaces = append(namespaces, *object)
 		case *capsule.Tenant:
 			tenants = append(tenants, *object)
@@ -180,6 +182,14 @@ func (w *world) arrangeTenancy() {
 		}
 	}
 	w.directory, w.roster, w.configured = replica.NewDirectory(namespaces, tenants), persona.NewRoster(configuration, owners), configuration != nil
+}
+
+// labelMember adds the labels that the server puts on a Tenant's namespaces.
+func (w *world) labelMember(namespace *corev1.Namespace) {
+	tenant := replica.TenantName(namespace)
+	if tenant != "" && len(w.find(replica.Query{Kind: capsule.SchemeGroupVersion.WithKind("Tenant"), Name: tenant})) > 0 {
+		namespace.Labels[capsule.MemberLabel], namespace.Labels[capsule.MemberNameLabel] = tenant, namespace.Name
+	}
 }
 
 // find returns the entries that a query matches. They are shared.
