@@ -18,16 +18,22 @@ import (
 	"github.com/tenure-k8s/tenure/internal/plugin/offline"
 	"github.com/tenure-k8s/tenure/internal/plugin/permits"
 	"github.com/tenure-k8s/tenure/internal/plugin/windows"
+	"github.com/tenure-k8s/tenure/internal/version"
 )
 
-// completionName is the name under which kubectl looks for a plugin's completions.
-const completionName = "kubectl_complete-tenure"
+const (
+	// completionPrefix starts the name under which kubectl looks for a plugin's completions.
+	completionPrefix = "kubectl_complete-"
+	// capsuleName is that of Capsule's plugin, which a link to this program stands in for.
+	capsuleName = "resource_permits"
+)
 
 // Run runs a command line, program name included, and returns its exit status.
 func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOStreams) int {
 	env := cli.NewEnv(streams)
-	root, args := newRoot(env), commandLine[1:]
-	if strings.HasPrefix(filepath.Base(commandLine[0]), completionName) {
+	program, args := filepath.Base(commandLine[0]), commandLine[1:]
+	root := newRoot(env, program)
+	if strings.HasPrefix(program, completionPrefix) {
 		args = slices.Concat([]string{cobra.ShellCompRequestCmd}, args)
 	}
 	root.SetArgs(args)
@@ -43,11 +49,12 @@ func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOS
 	return cli.FailureStatus(command)
 }
 
-func newRoot(env *cli.Env) *cobra.Command {
+func newRoot(env *cli.Env, program string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "kubectl-tenure",
 		Short:         "Preview and explain replications, request and review permits, and steer change windows",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tenure"},
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -55,6 +62,12 @@ func newRoot(env *cli.Env) *cobra.Command {
 	root.SetOut(env.Out)
 	root.SetErr(env.Err)
 	env.AddFlags(root)
+	if strings.Contains(program, capsuleName) {
+		root.Use, root.Short = "kubectl-"+capsuleName, "Request and review permits"
+		root.Annotations[cobra.CommandDisplayNameAnnotation] = "kubectl resource-permits"
+		root.AddCommand(permits.Commands(env)...)
+		return root
+	}
 	root.AddCommand(slices.Concat(
 		diff.Commands(env), offline.Commands(env), inspect.Commands(env), permits.Commands(env), windows.Commands(env), doctor.Commands(env),
 	)...)
