@@ -56,7 +56,7 @@ func (w *world) grant(ctx context.Context, e *entry, permit *addons.ResourcePerm
 const anyRequestor = "requestor"
 
 func (w *world) offer(permit *addons.ResourcePermit) (blueprint.Offer, error) {
-	query := replica.Query{Kind: addons.SchemeGroupVersion.WithKind(string(permit.Spec.Template.Kind)), Name: permit.Spec.Template.Name}
+	query := replica.Query{Kind: addons.SchemeGroupVersion.WithKind(permit.Spec.Template.Kind), Name: permit.Spec.Template.Name}
 	if permit.Spec.Template.Kind == addons.ResourcePermitTemplateKind {
 		query.Namespace = permit.Namespace
 	}
