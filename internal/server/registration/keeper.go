@@ -27,7 +27,7 @@ const (
 type Keeper struct {
 	name    string
 	sync    func(context.Context) error
-	clock   clock.Clock
+	clock   clock.WithTicker
 	changed chan struct{}
 	synced  chan struct{}
 	// failure says why no sync has succeeded yet. It is nil once one has.
@@ -35,7 +35,7 @@ type Keeper struct {
 }
 
 // NewKeeper returns a Keeper whose readiness check has the given name.
-func NewKeeper(name string, clock clock.Clock, sync func(context.Context) error) *Keeper {
+func NewKeeper(name string, clock clock.WithTicker, sync func(context.Context) error) *Keeper {
 	k := &Keeper{name: name, sync: sync, clock: clock, changed: make(chan struct{}, 1), synced: make(chan struct{})}
 	pending := errors.New("not registered yet")
 	k.failure.Store(&pending)
@@ -67,16 +67,23 @@ func (k *Keeper) Watch(informer cache.SharedInformer, prefix string) error {
 
 // Run blocks until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
+	// A ticker keeps a tick that comes during a sync or the pause after it.
+	resync := k.clock.NewTicker(resyncPeriod)
+	defer resync.Stop()
 	for backoff := firstRetry; ctx.Err() == nil; {
 		if err := k.syncOnce(ctx); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Registration failed, will retry", "check", k.name)
-			k.sleep(ctx, backoff, nil)
+			k.sleep(ctx, backoff)
 			backoff = min(2*backoff, longestRetry)
 			continue
 		}
 		backoff = firstRetry
-		k.sleep(ctx, pause, nil)
-		k.sleep(ctx, resyncPeriod, k.changed)
+		k.sleep(ctx, pause)
+		select {
+		case <-ctx.Done():
+		case <-k.changed:
+		case <-resync.C():
+		}
 	}
 }
 
@@ -95,12 +102,11 @@ func (k *Keeper) syncOnce(ctx context.Context) error {
 	return err
 }
 
-func (k *Keeper) sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+func (k *Keeper) sleep(ctx context.Context, d time.Duration) {
 	timer := k.clock.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-ctx.Done():
-	case <-wake:
 	case <-timer.C():
 	}
 }
