@@ -6,9 +6,14 @@ export DIR
 # AUDIT=1 makes the local cluster record Tenure's requests in audit.log.
 AUDIT =
 
+# The benchmark's size in namespaces, its rounds, and its scenarios (all, if empty).
+N = 1000
+ROUNDS = 3
+ONLY =
+
 LOCALCLUSTER = bin/tools/localcluster -dir "$$DIR" $(if $(AUDIT),-audit)
 
-.PHONY: build up down run test lint generate verify localcluster
+.PHONY: build up down run test bench lint generate verify localcluster
 .NOTPARALLEL:
 
 # Writes every program under cmd/ to bin/.
@@ -31,6 +36,11 @@ run: up
 # Runs the unit and end-to-end tests. make verify runs go vet.
 test:
 	go test -vet=off -count=1 -timeout=30m -ldflags='-s -w' ./...
+
+# Measures Tenure against plain applies, on a cluster of its own.
+bench: build
+	@hack/build.sh bin/tools ./hack/bench
+	@bin/tools/bench -n="$(N)" -rounds="$(ROUNDS)" -only="$(ONLY)"
 
 lint:
 	hack/lint.sh ./...

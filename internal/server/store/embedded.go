@@ -146,6 +146,9 @@ func etcdConfig(dir string, socket *url.URL) *embed.Config {
 	config.EnableGRPCGateway = false
 	// A sole member has nobody to hear from, so a short election only makes it start sooner.
 	config.TickMs, config.ElectionMs = 10, 100
+	// Nor has it anybody to catch up, and a log of ledger transactions takes
+	// hundreds of megabytes, in memory and when it is replayed at a start.
+	config.SnapshotCount, config.SnapshotCatchUpEntries = 500, 1
 	// The API server's watch cache counts on this interval.
 	config.WatchProgressNotifyInterval = 5 * time.Second
 	return config

@@ -32,8 +32,10 @@ type Patch struct {
 	Subresource string
 	Target      ledger.Target
 	UID         types.UID
-	Manager     string
-	Force       bool
+	// ResourceVersion, if the caller has just read it, spares the first try a read.
+	ResourceVersion string
+	Manager         string
+	Force           bool
 	// Yield has a patch that meets a conflict applied without the contested fields. Its error is still ErrFieldConflict.
 	Yield bool
 	// Content has its own apiVersion, kind, name and namespace.
@@ -73,20 +75,24 @@ func (e endpoint) patchLatest(ctx context.Context, patch Patch) error {
 		if stale := moved(err) || apierrors.IsNotFound(err); !stale || attempt == maxAttempts {
 			return err
 		}
+		patch.ResourceVersion = ""
 	}
 }
 
 func (e endpoint) patchOnce(ctx context.Context, patch Patch) error {
-	live, err := e.readMetadata(ctx)
-	if err != nil {
-		return err
+	if patch.ResourceVersion == "" {
+		live, err := e.readMetadata(ctx)
+		if err != nil {
+			return err
+		}
+		if live == nil || live.GetUID() != patch.UID {
+			return ErrGone
+		}
+		patch.ResourceVersion = live.GetResourceVersion()
 	}
-	if live == nil || live.GetUID() != patch.UID {
-		return ErrGone
-	}
-	body := withMetadata(patch.Content, marks.Set{}, map[string]any{"uid": patch.UID, "resourceVersion": live.GetResourceVersion()})
+	body := withMetadata(patch.Content, marks.Set{}, map[string]any{"uid": patch.UID, "resourceVersion": patch.ResourceVersion})
 	e.subresource = patch.Subresource
-	_, err = e.apply(ctx, body, metav1.PatchOptions{FieldManager: patch.Manager, Force: &patch.Force})
+	_, err := e.apply(ctx, body, metav1.PatchOptions{FieldManager: patch.Manager, Force: &patch.Force})
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -20,7 +21,10 @@ import (
 // Server stands for the server's own account, in place of a username.
 const Server = ""
 
-const requestTimeout = time.Minute
+const (
+	requestTimeout       = time.Minute
+	maxRetryAfterSeconds = 30
+)
 
 // Client acts as one identity.
 type Client struct {
@@ -117,12 +121,29 @@ type gatedTransport struct {
 }
 
 func (t *gatedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if share, ok := request.Context().Value(shareKey{}).(string); ok {
-		if err := t.gate.enter(request.Context(), share); err != nil {
-			return nil, err
-		}
-		defer t.gate.leave()
+	share, ok := request.Context().Value(shareKey{}).(string)
+	if !ok {
+		return t.send(request)
 	}
+	if err := t.gate.enter(request.Context(), share); err != nil {
+		return nil, err
+	}
+	response, err := t.send(request)
+	if err == nil && response.StatusCode == http.StatusTooManyRequests {
+		// The client waits before it tries again. Its place stays empty meanwhile, or another worker would keep up the pressure.
+		time.AfterFunc(retryAfter(response), t.gate.leave)
+	} else {
+		t.gate.leave()
+	}
+	return response, err
+}
+
+func retryAfter(response *http.Response) time.Duration {
+	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Anything else is the least.
+	return time.Duration(min(max(seconds, 1), maxRetryAfterSeconds)) * time.Second
+}
+
+func (t *gatedTransport) send(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodGet {
 		if err := t.leading(); err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -140,5 +141,26 @@ func TestLeaseIsCheckedAfterTheWaitForAPlace(t *testing.T) {
 	g = clients.transport.(*gatedTransport).gate
 	if err := send(t, clients, "ann", http.MethodPatch); err != nil {
 		t.Error(err)
+	}
+}
+
+type answer http.Response
+
+func (a *answer) RoundTrip(*http.Request) (*http.Response, error) { return (*http.Response)(a), nil }
+
+func TestThrottledRequestKeepsItsPlaceEmptyUntilItsRetry(t *testing.T) {
+	for header, want := range map[string]time.Duration{"4": 4 * time.Second, "": time.Second, "86400": 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			throttled := &answer{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {header}}}
+			gated := &gatedTransport{next: throttled, gate: newGate(1), leading: func() error { return nil }}
+			start := time.Now()
+			if _, err := gated.RoundTrip(new(http.Request).WithContext(WithShare(t.Context(), "a"))); err != nil {
+				t.Fatal(err)
+			}
+			<-gated.gate.queue("b")
+			if got := time.Since(start); got != want {
+				t.Errorf("Retry-After %q: the next request waited %s, want %s", header, got, want)
+			}
+		})
 	}
 }

@@ -49,6 +49,9 @@ type participant struct {
 	NamespaceUID types.UID     `json:"namespaceUID"`
 	OnStart      *patch        `json:"onStart,omitempty"`
 	OnEnd        *patch        `json:"onEnd,omitempty"`
+
+	// listedAt is the object's resourceVersion, in the sync that made the journal. It is not stored.
+	listedAt string
 }
 
 // patch is a rendered step.

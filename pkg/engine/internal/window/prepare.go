@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,16 +21,12 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/kinds"
-	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
 	"github.com/tenure-k8s/tenure/pkg/engine/schedule"
 	"github.com/tenure-k8s/tenure/pkg/engine/windowspec"
 )
 
-const (
-	pageSize = 250
-	// journalOverhead is room for all of a journal but its participants.
-	journalOverhead = 1024
-)
+// journalOverhead is room for all of a journal but its participants.
+const journalOverhead = 1024
 
 // preparation builds a journal. Any failure leaves none, so nothing is patched.
 type preparation struct {
@@ -100,79 +95,11 @@ func each(ctx context.Context, limit, n int, work func(context.Context, int) err
 	return cmp.Or(append(errs, ctx.Err())...)
 }
 
-func (w *preparation) list(ctx context.Context) error {
-	var namespaces []metav1.ObjectMeta
-	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}
-	_, err := w.Applier.Cluster.List(ctx, scope, func(namespace *metav1.PartialObjectMetadata) {
-		if namespace.DeletionTimestamp == nil && w.spec.Selects(namespace, w.ServerNamespace, w.now) {
-			namespaces = append(namespaces, metav1.ObjectMeta{Name: namespace.Name, UID: namespace.UID})
-		}
-	})
-	if err != nil {
-		return fmt.Errorf("list namespaces: %w", err)
-	}
-	for index, action := range w.spec.Actions {
-		for _, target := range action.Targets {
-			resource, err := w.Applier.Kinds.Resolve(ctx, target.Kind)
-			if err == nil && !resource.Namespaced {
-				err = apply.ClusterScopedError(resource)
-			}
-			if err == nil {
-				// One namespace at a time, as that may be all that the account is bound in.
-				err = each(ctx, w.Applier.Concurrency, len(namespaces), func(ctx context.Context, i int) error {
-					return w.listIn(ctx, candidate{action: index, resource: resource, namespaceUID: namespaces[i].UID}, namespaces[i].Name, target)
-				})
-			}
-			if err != nil {
-				return fmt.Errorf("action %s, target %s: %w", action.Name, target.Name, err)
-			}
-		}
-	}
-	slices.SortFunc(w.candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()), cmp.Compare(a.object.GetName(), b.object.GetName()),
-			cmp.Compare(a.object.GetUID(), b.object.GetUID()), cmp.Compare(a.action, b.action))
-	})
-	return nil
-}
-
-func (w *preparation) listIn(ctx context.Context, found candidate, namespace string, target windowspec.Target) error {
-	client := w.client.Dynamic.Resource(found.resource.GroupVersionResource).Namespace(namespace)
-	for options := (metav1.ListOptions{LabelSelector: target.Selector.String(), Limit: pageSize}); ; {
-		page, err := client.List(ctx, options)
-		if err != nil {
-			return err
-		}
-		for i := range page.Items {
-			if found.object = &page.Items[i]; found.object.GetDeletionTimestamp() != nil {
-				continue
-			}
-			if err := w.add(found); err != nil {
-				return err
-			}
-		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
-	}
-}
-
-func (w *preparation) add(found candidate) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if key := (candidateKey{found.action, found.object.GetUID()}); !w.seen[key] {
-		w.seen[key] = true
-		w.candidates = append(w.candidates, found)
-	}
-	if len(w.candidates) > w.Limits.Participants {
-		return fmt.Errorf("the window has more than %d participants: narrow its selectors, or raise --max-window-participants", w.Limits.Participants)
-	}
-	return nil
-}
-
 func (w *preparation) render(ctx context.Context, c candidate) (result participant, err error) {
 	action := w.spec.Actions[c.action]
 	result = participant{
 		Action: action.Name, Target: apply.TargetOf(c.object), Version: c.resource.Version, UID: c.object.GetUID(), NamespaceUID: c.namespaceUID,
+		listedAt: c.object.GetResourceVersion(),
 	}
 	data := windowspec.Data{Target: c.object.Object, Window: w.span, Active: true, Now: w.now}
 	if data.Captured, err = w.capture(ctx, c, action.Captures); errors.Is(err, apply.ErrGone) {

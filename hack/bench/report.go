@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+// row is a line of the table.
+type row int
+
+const (
+	rowFanOut row = iota
+	rowEdit
+	rowRotation
+	rowCleanup
+	rowRequests
+	rowWebhookCalls
+	rowResync
+	rowRestart
+	rowNamespace
+	rowNamespaceLarge
+	rowLarge
+	rowMemory
+	rowMemoryLarge
+	rowSecrets
+	rowMany
+	rowSmall
+	rowExpiry
+	rowWindowStart
+	rowWindowEnd
+	rowFreeze
+)
+
+// goal describes a row, and the most that it should show.
+type goal struct {
+	work  string
+	limit float64
+	unit  string
+}
+
+func goals(n int) []goal {
+	const floor = "x floor"
+	large := largeFactor * n
+	return []goal{
+		rowFanOut:         {"First fan-out, until Ready", 2, floor},
+		rowEdit:           {"An edit reaches every copy", 2.2, floor},
+		rowRotation:       {"A rotated source Secret reaches every copy", 2.5, floor},
+		rowCleanup:        {"Cleanup", 2, floor},
+		rowRequests:       {"Requests per new target", 1, ""},
+		rowWebhookCalls:   {"Webhook calls per new target", 0, ""},
+		rowResync:         {"Requests per target in an idle resync", 0, ""},
+		rowRestart:        {"Requests per target after a restart", 0, ""},
+		rowNamespace:      {"A new namespace has its copy", 15, "round trips"},
+		rowNamespaceLarge: {fmt.Sprintf("The same at %d namespaces", large), 15, "round trips"},
+		rowLarge:          {fmt.Sprintf("Time per target at %d targets, against %d", large*itemsPerLarge, n/2*itemsPerLarge), 1.3, "x"},
+		rowMemory:         {fmt.Sprintf("Peak memory at %d targets", n), 220, "MiB"},
+		rowMemoryLarge:    {fmt.Sprintf("Peak memory at %d targets", large*itemsPerLarge), 700, "MiB"},
+		rowSecrets:        {fmt.Sprintf("Memory added by %d unrelated 20 KB Secrets", large), 10, "MiB"},
+		rowMany:           {fmt.Sprintf("%d replications of %d targets each", n/2, groupSize), 3, floor},
+		rowSmall:          {"A small replication during the large fan-out", 1, "s"},
+		rowExpiry:         {"A permit's expiry during the large fan-out", 1, "s"},
+		rowWindowStart:    {fmt.Sprintf("A window over %d Deployments starts", deploymentsPerMember*n), 5, floor},
+		rowWindowEnd:      {"That window ends", 5, floor},
+		rowFreeze:         {"A write judged by the freeze webhook", 3, "x one that is not"},
+	}
+}
+
+// sample is one round's value, and the times that it came from.
+type sample struct {
+	value  float64
+	detail string
+}
+
+type results map[row][]sample
+
+func (b *bench) record(r row, value float64) { b.add(r, sample{value: value}) }
+
+func (b *bench) recordRatio(r row, took, base time.Duration) {
+	b.add(r, sample{value: float64(took) / float64(base), detail: rounded(took) + " / " + rounded(base)})
+}
+
+func (b *bench) add(r row, s sample) {
+	if b.ctx.Err() == nil {
+		b.results[r] = append(b.results[r], s)
+		b.say("  %s: %.2f %s", goals(b.size)[r].work, s.value, s.detail)
+	}
+}
+
+// rounded keeps three digits.
+func rounded(d time.Duration) string {
+	unit := time.Nanosecond
+	for d/unit >= 1000 {
+		unit *= 10
+	}
+	return d.Round(unit).String()
+}
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func (r results) print(w io.Writer, o options) error {
+	var table strings.Builder
+	fmt.Fprintf(&table, "\n%d namespaces, median of %d, %d cores, %s\n\n", o.size, o.rounds, runtime.NumCPU(), runtime.Version())
+	table.WriteString("| Work | Measured | Times | Target | Met |\n| --- | --- | --- | --- | --- |\n")
+	for i, g := range goals(o.size) {
+		samples := slices.SortedFunc(slices.Values(r[row(i)]), func(a, b sample) int { return cmp.Compare(a.value, b.value) })
+		if len(samples) == 0 {
+			continue
+		}
+		middle, met := samples[len(samples)/2], "yes"
+		if middle.value > g.limit {
+			met = "no"
+		}
+		measured := strings.TrimSpace(fmt.Sprintf("%.3g %s", middle.value, g.unit))
+		fmt.Fprintf(&table, "| %s | %s | %s | %g | %s |\n", g.work, measured, middle.detail, g.limit, met)
+	}
+	_, err := io.WriteString(w, table.String())
+	return err
+}
