@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
 )
@@ -77,13 +78,26 @@ func (o *Object) equivalent(other *Object) bool {
 		o.OwnedByParent == other.OwnedByParent && slices.Equal(o.Managers, other.Managers)
 }
 
-// hashFields leaves the marks out: they pass from one manager to another as
-// claims come and go, and that is no edit of anybody's content.
+// fieldHashes spares the copies of one object, which have the same field set, from each being decoded.
+var fieldHashes = lru.New(1024)
+
 func hashFields(fields *metav1.FieldsV1) string {
 	var raw []byte
 	if fields != nil {
 		raw = fields.GetRawBytes()
 	}
+	key := sha256.Sum256(raw)
+	if hash, ok := fieldHashes.Get(key); ok {
+		return hash.(string)
+	}
+	hash := hashWithoutMarks(raw)
+	fieldHashes.Add(key, hash)
+	return hash
+}
+
+// hashWithoutMarks leaves the marks out: they pass from one manager to another
+// as claims come and go, and that is no edit of anybody's content.
+func hashWithoutMarks(raw []byte) string {
 	var set map[string]json.RawMessage
 	if json.Unmarshal(raw, &set) != nil {
 		return Hash(raw)
