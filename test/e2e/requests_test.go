@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
+	"strconv"
 	"testing"
 )
 
@@ -12,11 +14,14 @@ func (f *fixture) waitRequests(when string, r ref, want int) {
 	f.Eventually(func() error { return differs("requests for "+r.String()+" "+when, len(f.Requests(r)), want) })
 }
 
-// webhookCalls counts the reviews that the server has answered.
+// webhookCalls is kube-apiserver's count, less the deletes, which earlier tests' namespaces may still be causing.
 func (f *fixture) webhookCalls() (calls float64) {
 	f.t.Helper()
-	for _, resource := range []string{"changewindowreviews", "namespacereviews", "serviceaccountreviews"} {
-		value, _ := f.Metric("apiserver_request_total", `resource="`+resource+`"`)
+	page, err := f.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(f.Ctx())
+	f.Must(err)
+	for _, match := range regexp.MustCompile(`(?m)^apiserver_admission_webhook_request_total\{.*operation="(?:CREATE|UPDATE)".*\} (.+)$`).FindAllSubmatch(page, -1) {
+		value, err := strconv.ParseFloat(string(match[1]), 64)
+		f.Must(err)
 		calls += value
 	}
 	return calls

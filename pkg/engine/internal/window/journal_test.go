@@ -60,14 +60,14 @@ func TestStoredFormatDoesNotChange(t *testing.T) {
 	must(t, (&store{secrets: secrets, window: "w1"}).create(t.Context(), sampleJournal()))
 	var want bytes.Buffer
 	must(t, json.Compact(&want, []byte(storedJournal)))
-	if diff := cmp.Diff(want.String(), string(secrets.stored["change-window-w1"].Data["journal.json"])); diff != "" {
+	if diff := cmp.Diff(want.String(), string(secrets.stored["change-window-w1"].Data["journal.json"]), cmp.AllowUnexported(participant{})); diff != "" {
 		t.Errorf("written (-want +got):\n%s", diff)
 	}
 
 	secrets.stored["change-window-w1"].Data["journal.json"] = []byte(storedJournal)
 	got, err := (&store{secrets: secrets, window: "w1"}).load(t.Context())
 	must(t, err)
-	if diff := cmp.Diff(sampleJournal(), got); diff != "" {
+	if diff := cmp.Diff(sampleJournal(), got, cmp.AllowUnexported(participant{})); diff != "" {
 		t.Errorf("read (-want +got):\n%s", diff)
 	}
 	if marks := string([]mark{waiting, attempted, started, releasing, ended}); marks != ".asre" {
