@@ -60,7 +60,7 @@ func TestStoredFormatDoesNotChange(t *testing.T) {
 	must(t, (&store{secrets: secrets, window: "w1"}).create(t.Context(), sampleJournal()))
 	var want bytes.Buffer
 	must(t, json.Compact(&want, []byte(storedJournal)))
-	if diff := cmp.Diff(want.String(), string(secrets.stored["change-window-w1"].Data["journal.json"]), cmp.AllowUnexported(participant{})); diff != "" {
+	if diff := cmp.Diff(want.String(), string(secrets.stored["change-window-w1"].Data["journal.json"])); diff != "" {
 		t.Errorf("written (-want +got):\n%s", diff)
 	}
 
@@ -104,7 +104,7 @@ func TestLargeJournalIsWholeOrDamaged(t *testing.T) {
 			}
 			c.harm(secrets.stored)
 			got, err := (&store{secrets: secrets, window: "w1"}).load(t.Context())
-			if !errors.Is(err, c.want) || err == nil && !cmp.Equal(got, j) {
+			if !errors.Is(err, c.want) || err == nil && !cmp.Equal(got, j, cmp.AllowUnexported(participant{})) {
 				t.Errorf("load: %v, want %v or the same journal", err, c.want)
 			}
 		})
