@@ -17,6 +17,8 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/tenure-k8s/tenure/internal/account"
+	"github.com/tenure-k8s/tenure/internal/server/store"
+	"github.com/tenure-k8s/tenure/pkg/engine"
 	"github.com/tenure-k8s/tenure/pkg/registry"
 )
 
@@ -26,11 +28,13 @@ type Options struct {
 	recommended *genericoptions.RecommendedOptions
 
 	dataDir       string
+	dataQuota     int64
 	serviceName   string
 	servicePort   int32
 	caFile        string
 	concurrency   int
 	strandedGrace time.Duration
+	leaseDuration time.Duration
 	accounts      account.Defaults
 	// allowSelfApproval is the default for templates that do not say.
 	allowSelfApproval bool
@@ -46,10 +50,12 @@ func NewOptions() *Options {
 		generic:       genericoptions.NewServerRunOptions(),
 		recommended:   genericoptions.NewRecommendedOptions("/tenure", registry.Codecs.LegacyCodec(apis.groupVersions()...)),
 		dataDir:       "/var/lib/tenure",
+		dataQuota:     store.DefaultQuota,
 		serviceName:   "tenure",
 		servicePort:   443,
 		concurrency:   16,
 		strandedGrace: 10 * time.Minute,
+		leaseDuration: 15 * time.Second,
 		accounts:      account.Defaults{ServerNamespace: "tenure-system"},
 		enabled:       map[string]*bool{},
 
@@ -78,6 +84,7 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 
 	storage := sets.FlagSet("storage")
 	storage.StringVar(&o.dataDir, "data-dir", o.dataDir, "Directory of the embedded etcd. Not used with --etcd-servers.")
+	storage.Int64Var(&o.dataQuota, "data-quota-bytes", o.dataQuota, "Size of the embedded etcd's database at which it refuses writes.")
 	r.Etcd.AddFlags(storage)
 
 	serving := sets.FlagSet("serving")
@@ -111,6 +118,8 @@ func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
 	fs.IntVar(&o.maxWindowJournalBytes, "max-window-journal-bytes", o.maxWindowJournalBytes,
 		"How large the journal of one ChangeWindow may be. A window with a larger one patches nothing.")
 	fs.IntVar(&o.concurrency, "concurrency", o.concurrency, "How many workers write to the cluster at once.")
+	fs.DurationVar(&o.leaseDuration, "lease-duration", o.leaseDuration,
+		"How long the other replicas wait for a silent leader before one takes over.")
 	fs.DurationVar(&o.strandedGrace, "stranded-protection-grace", o.strandedGrace,
 		"How long an object stays protected when no parent claims it, as after a restore.")
 	fs.StringVar(&o.accounts.Tenant, "tenant-default-service-account", o.accounts.Tenant,
@@ -165,7 +174,10 @@ func (o *Options) validate() error {
 	require(o.concurrency >= 1, "--concurrency must be at least 1")
 	require(o.maxWindowParticipants >= 1, "--max-window-participants must be at least 1")
 	require(o.maxWindowJournalBytes >= 1, "--max-window-journal-bytes must be at least 1")
+	require(o.leaseDuration >= engine.MinLeaseDuration && o.leaseDuration%time.Second == 0,
+		"--lease-duration must be whole seconds, and at least "+engine.MinLeaseDuration.String())
 	require(o.strandedGrace >= time.Second, "--stranded-protection-grace must be at least 1s")
+	require(o.dataQuota >= 1<<20, "--data-quota-bytes must be at least 1048576")
 	require(o.dataDir != "" || !o.embedded(), "--data-dir or --etcd-servers must be set")
 	require(etcd.DefaultStorageMediaType == runtime.ContentTypeJSON, "--storage-media-type must be "+runtime.ContentTypeJSON)
 	return errors.Join(errs...)

@@ -72,11 +72,12 @@ func (s *server) startAndServe(ctx context.Context) (err error) {
 
 	storage := &s.options.recommended.Etcd.StorageConfig
 	if s.soleReplica {
-		embedded, err := store.StartEmbedded(ctx, s.options.dataDir)
+		embedded, err := store.StartEmbeddedWithQuota(ctx, s.options.dataDir, s.options.dataQuota)
 		if err != nil {
 			return err
 		}
 		defer embedded.Close()
+		embedded.KeepSpace(ctx)
 		storage.Transport.ServerList, s.storeStopped = []string{embedded.Endpoint()}, embedded.Stopped()
 	}
 	if s.store, err = store.Connect(ctx, storage.Transport, storage.Prefix); err != nil {
@@ -101,6 +102,7 @@ func (s *server) assemble() error {
 		return err
 	}
 	config.AddReadyzChecks(s.policy, s.apiServices)
+	config.ReadyzChecks = withLoggedCauses(config.ReadyzChecks)
 	if s.api, err = config.Complete().New("tenure", genericapiserver.NewEmptyDelegate()); err != nil {
 		return err
 	}
@@ -158,6 +160,7 @@ func (s *server) newEngine() (*engine.Engine, error) {
 		Loopback:      s.loopback(),
 		Store:         s.store,
 		StorePrefix:   s.storePrefix("engine"),
+		LeaseDuration: o.leaseDuration,
 		SoleReplica:   s.soleReplica,
 		Accounts:      o.accounts,
 		Concurrency:   o.concurrency,

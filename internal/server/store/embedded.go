@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
@@ -17,41 +18,96 @@ import (
 )
 
 const (
+	// DefaultQuota is etcd's own default, 2 GiB.
+	DefaultQuota = 2 << 30
+
+	// The entries of the data directory.
+	liveDir      = "etcd"
+	stagingDir   = "etcd.new"
+	endpointFile = "endpoint"
+
 	socketName = "etcd.sock"
 	// maxSocketPath is below the limit of both Linux (107) and macOS (103).
 	maxSocketPath = 100
 )
 
+var errInUse = errors.New("another server is using it")
+
 // Embedded is a one-member etcd in this process. It listens only on a unix
 // socket, in a directory that no other user can enter.
 type Embedded struct {
+	dir       string
+	quota     int64
 	lock      *fileutil.LockedFile
 	socketDir string
 	etcd      *embed.Etcd
 	logLevel  zap.AtomicLevel
+
+	janitor     sync.WaitGroup
+	stopJanitor context.CancelFunc
 }
 
 // StartEmbedded starts etcd with its data under dir and returns when it serves.
 func StartEmbedded(ctx context.Context, dir string) (*Embedded, error) {
-	e := &Embedded{logLevel: zap.NewAtomicLevelAt(zap.ErrorLevel)}
-	if err := e.start(ctx, dir); err != nil {
+	return StartEmbeddedWithQuota(ctx, dir, DefaultQuota)
+}
+
+// StartEmbeddedWithQuota is StartEmbedded with a limit on the database's size in bytes.
+func StartEmbeddedWithQuota(ctx context.Context, dir string, quota int64) (*Embedded, error) {
+	e, err := claim(dir, quota)
+	if errors.Is(err, errInUse) {
+		err = fmt.Errorf("%w; to run several replicas, give them --etcd-servers", err)
+	}
+	if err == nil {
+		if err = e.start(ctx); err == nil {
+			return e, nil
+		}
 		e.Close()
-		return nil, fmt.Errorf("start the embedded store in %s (--data-dir): %w", dir, err)
+	}
+	return nil, fmt.Errorf("start the embedded store in %s (--data-dir): %w", dir, err)
+}
+
+// claim takes the data directory for this process, and starts nothing.
+func claim(dir string, quota int64) (_ *Embedded, err error) {
+	e := &Embedded{quota: quota, logLevel: zap.NewAtomicLevel()}
+	if e.dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	if e.lock, err = lock(e.dir); err != nil {
+		return nil, err
+	}
+	if e.socketDir, err = makeSocketDir(e.dir); err != nil {
+		e.Close()
+		return nil, err
 	}
 	return e, nil
 }
 
-func (e *Embedded) start(ctx context.Context, dir string) (err error) {
-	if dir, err = filepath.Abs(dir); err != nil {
+func (e *Embedded) path(name string) string {
+	return filepath.Join(e.dir, name)
+}
+
+func (e *Embedded) start(ctx context.Context) error {
+	if _, err := os.Stat(e.path(liveDir)); errors.Is(err, os.ErrNotExist) {
+		if err := e.stage(ctx, firstRevision(time.Now(), 0)); err != nil {
+			return err
+		}
+		if err := e.promote(); err != nil {
+			return err
+		}
+	}
+	if err := e.run(ctx, liveDir); err != nil {
 		return err
 	}
-	if e.lock, err = lock(dir); err != nil {
-		return err
-	}
-	if e.socketDir, err = makeSocketDir(dir); err != nil {
-		return err
-	}
-	config := etcdConfig(filepath.Join(dir, "etcd"), socketURL(e.socketDir))
+	// A backup needs to find the socket, which may be in a temporary directory.
+	return os.WriteFile(e.path(endpointFile), []byte(e.Endpoint()), 0o600)
+}
+
+// run starts etcd on a subdirectory.
+func (e *Embedded) run(ctx context.Context, name string) (err error) {
+	config := etcdConfig(e.path(name), socketURL(e.socketDir))
+	config.QuotaBackendBytes = e.quota
+	e.logLevel.SetLevel(zap.ErrorLevel)
 	log := zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(os.Stderr), e.logLevel)
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(log).Named("etcd"))
 	if e.etcd, err = embed.StartEtcd(config); err != nil {
@@ -77,13 +133,22 @@ func (e *Embedded) Stopped() <-chan struct{} {
 	return e.etcd.Server.StopNotify()
 }
 
-// Close stops etcd and frees the data directory. Close its clients first.
-func (e *Embedded) Close() {
+func (e *Embedded) stop() {
 	if e.etcd != nil {
 		// etcd reports the closing of its own listeners as errors.
 		e.logLevel.SetLevel(zap.PanicLevel)
 		e.etcd.Close()
+		e.etcd = nil
 	}
+}
+
+// Close stops etcd and frees the data directory. Close its clients first.
+func (e *Embedded) Close() {
+	if e.stopJanitor != nil {
+		e.stopJanitor()
+		e.janitor.Wait()
+	}
+	e.stop()
 	var errs []error
 	if e.socketDir != "" {
 		errs = append(errs, os.RemoveAll(e.socketDir))
@@ -104,7 +169,7 @@ func lock(dir string) (*fileutil.LockedFile, error) {
 	}
 	file, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
 	if errors.Is(err, fileutil.ErrLocked) {
-		return nil, errors.New("another server is using it; to run several replicas, give them --etcd-servers")
+		return nil, errInUse
 	}
 	return file, err
 }

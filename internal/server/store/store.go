@@ -1,5 +1,6 @@
 // Package store opens the etcd that holds the server's objects and ledger,
-// starting an embedded one if need be, and guards the format of its data.
+// starting an embedded one if need be. It guards the format of the data,
+// and backs it up and restores it.
 package store
 
 import (
@@ -19,6 +20,8 @@ import (
 const (
 	// format is the newest layout of keys and values that this build can read.
 	format = 1
+	// restoring stands in for the format until a restore is whole.
+	restoring = "restoring"
 
 	connectTimeout = 20 * time.Second
 	keepAlive      = 10 * time.Second
@@ -55,13 +58,22 @@ func newClient(to storagebackend.TransportConfig) (*clientv3.Client, error) {
 	return clientv3.New(config)
 }
 
+// root is the start of every key under a prefix, and of none under another.
+func root(prefix string) string {
+	return strings.TrimSuffix(path.Join("/", prefix), "/") + "/"
+}
+
+func formatKey(prefix string) string {
+	return root(prefix) + "format"
+}
+
 // checkFormat stamps a new store, and refuses one that a newer release wrote.
 func checkFormat(ctx context.Context, kv clientv3.KV, prefix string) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 
 	// Reading first lets the server start on a store that is over its quota.
-	key := path.Join("/", prefix, "format")
+	key := formatKey(prefix)
 	stored, err := kv.Get(ctx, key)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", key, err)
@@ -90,6 +102,8 @@ func stampFormat(ctx context.Context, kv clientv3.KV, key string) error {
 func readable(key, value string) error {
 	found, err := strconv.Atoi(value)
 	switch {
+	case value == restoring:
+		return fmt.Errorf("a restore is running or was interrupted: if it has ended, delete the keys under %s/ and restore again", path.Dir(key))
 	case err != nil || found < 1:
 		return fmt.Errorf("%s holds %.40q, which is no format version: check --etcd-prefix", key, value)
 	case found > format:

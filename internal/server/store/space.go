@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+)
+
+const (
+	spaceInterval = 2 * time.Second
+	// diskReserve has room for the next 64 MB segment of etcd's log. A write
+	// that met a full disk would end the process, and with it all reads.
+	diskReserve = 128 << 20
+	// worthDefragmenting is the least waste for which requests are held up.
+	worthDefragmenting = 32 << 20
+)
+
+// janitor keeps the database within its quota and its disk.
+type janitor struct {
+	*Embedded
+	freeDisk func(dir string) (int64, error)
+	// The revision and the size after the last reclaim.
+	reclaimedAt, reclaimedTo int64
+}
+
+// KeepSpace starts giving back unused space, until the store is closed. It stops writes while the
+// disk is nearly full, and lets them resume when there is room again, which
+// etcd would leave to an operator.
+func (e *Embedded) KeepSpace(ctx context.Context) {
+	j := &janitor{Embedded: e, freeDisk: freeDisk}
+	var reported string
+	sweep := func(ctx context.Context) {
+		switch err := j.sweep(ctx); {
+		case err == nil:
+			reported = ""
+		case ctx.Err() == nil && err.Error() != reported:
+			reported = err.Error()
+			klog.FromContext(ctx).Error(err, "The embedded store is short of space")
+		}
+	}
+	// A store that was full when it stopped should take the server's first write.
+	sweep(ctx)
+	ctx, e.stopJanitor = context.WithCancel(ctx)
+	e.janitor.Go(func() { wait.UntilWithContext(ctx, sweep, spaceInterval) })
+}
+
+// sweep returns the reason if writes stay refused.
+func (j *janitor) sweep(ctx context.Context) error {
+	server := j.etcd.Server
+	full := slices.ContainsFunc(server.Alarms(), func(a *etcdserverpb.AlarmMember) bool { return a.Alarm == etcdserverpb.AlarmType_NOSPACE })
+	free, err := j.freeDisk(j.dir)
+	if err != nil {
+		return fmt.Errorf("measure the free space in %s: %w", j.dir, err)
+	}
+	if free < diskReserve {
+		if !full {
+			err = j.setAlarm(ctx, etcdserverpb.AlarmRequest_ACTIVATE)
+		}
+		return errors.Join(err, fmt.Errorf("writes are refused until the disk of %s has %d MiB free", j.dir, diskReserve>>20))
+	}
+
+	size, used := server.Backend().Size(), server.Backend().SizeInUse()
+	switch nearlyFull := size > j.quota/10*8 && size > j.reclaimedTo+j.quota/20; {
+	case nearlyFull, full && server.KV().Rev() != j.reclaimedAt:
+		err = j.reclaim(ctx, free)
+	case size-used > max(used, worthDefragmenting):
+		err = j.defragment(free)
+	}
+	if !full {
+		return err
+	}
+	if server.Backend().Size() > j.quota/10*9 {
+		return errors.Join(err, fmt.Errorf("writes are refused until the data is below 90%% of %d bytes: raise --data-quota-bytes", j.quota))
+	}
+	klog.FromContext(ctx).Info("The embedded store has room again")
+	return errors.Join(err, j.setAlarm(ctx, etcdserverpb.AlarmRequest_DEACTIVATE))
+}
+
+// reclaim drops all history. The API server's own compaction keeps some
+// minutes of it, and cannot run in a full store since it starts with a write.
+func (j *janitor) reclaim(ctx context.Context, free int64) error {
+	server := j.etcd.Server
+	revision := server.KV().Rev()
+	_, err := server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: revision, Physical: true})
+	if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
+		return fmt.Errorf("compact: %w", err)
+	}
+	if err := j.defragment(free); err != nil {
+		return err
+	}
+	j.reclaimedAt, j.reclaimedTo = revision, server.Backend().Size()
+	return nil
+}
+
+func (j *janitor) defragment(free int64) error {
+	db := j.etcd.Server.Backend()
+	if free < db.SizeInUse()+diskReserve {
+		return fmt.Errorf("the disk of %s has no room for the copy that defragmenting makes", j.dir)
+	}
+	if err := j.etcd.Server.Defragment(); err != nil {
+		return fmt.Errorf("defragment: %w", err)
+	}
+	j.reclaimedTo = min(j.reclaimedTo, db.Size())
+	return nil
+}
+
+func (j *janitor) setAlarm(ctx context.Context, action etcdserverpb.AlarmRequest_AlarmAction) error {
+	server := j.etcd.Server
+	_, err := server.Alarm(ctx, &etcdserverpb.AlarmRequest{Action: action, MemberID: uint64(server.MemberID()), Alarm: etcdserverpb.AlarmType_NOSPACE})
+	return err
+}
