@@ -11,9 +11,15 @@ N = 1000
 ROUNDS = 3
 ONLY =
 
+# What make dist builds. VERSION defaults to git describe. An empty PORTABLE keeps
+# the flags of make build, and its cache: quick, but only fit for this machine.
+VERSION =
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PORTABLE = 1
+
 LOCALCLUSTER = bin/tools/localcluster -dir "$$DIR" $(if $(AUDIT),-audit)
 
-.PHONY: build up down run test bench lint generate verify localcluster
+.PHONY: dist verify-install build up down run test bench lint generate verify localcluster
 .NOTPARALLEL:
 
 # Writes every program under cmd/ to bin/.
@@ -42,15 +48,25 @@ bench: build
 	@hack/build.sh bin/tools ./hack/bench
 	@bin/tools/bench -n="$(N)" -rounds="$(ROUNDS)" -only="$(ONLY)"
 
+# Writes archives of both programs, checksums and a krew manifest to dist/.
+dist:
+	@VERSION="$(VERSION)" PLATFORMS="$(PLATFORMS)" PORTABLE="$(PORTABLE)" hack/dist.sh
+
+# Installs both programs outside the checkout, in both ways, and runs the examples.
+verify-install:
+	@hack/verify-install.sh
+
 lint:
 	hack/lint.sh ./...
 
 generate:
 	hack/update-codegen.sh
+	go run -ldflags='-s -w' ./hack/manifests
 
 verify:
 	go vet ./...
 	hack/verify-codegen.sh
+	go run -ldflags='-s -w' ./hack/manifests -verify
 
 localcluster:
 	@hack/build.sh bin/tools ./hack/localcluster

@@ -1,10 +1,11 @@
+# Generated from artifacts/chart by make generate. Do not edit.
 # The server's account. It can impersonate every ServiceAccount, so guard it as
 # you would cluster-admin.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: tenure
-  namespace: tenure-system
+  namespace: "tenure-system"
   labels:
     app.kubernetes.io/name: tenure
 ---
@@ -123,13 +124,13 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: tenure
-    namespace: tenure-system
+    namespace: "tenure-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: tenure
-  namespace: tenure-system
+  namespace: "tenure-system"
   labels:
     app.kubernetes.io/name: tenure
 rules:
@@ -147,7 +148,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: tenure
-  namespace: tenure-system
+  namespace: "tenure-system"
   labels:
     app.kubernetes.io/name: tenure
 roleRef:
@@ -157,7 +158,7 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: tenure
-    namespace: tenure-system
+    namespace: "tenure-system"
 ---
 # Read the authority that signs kube-apiserver's proxied requests.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -174,4 +175,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: tenure
-    namespace: tenure-system
+    namespace: "tenure-system"

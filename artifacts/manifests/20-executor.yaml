@@ -1,3 +1,4 @@
+# Generated from artifacts/chart by make generate. Do not edit.
 # A GlobalTenantResource that names no account runs as this one. Only users who
 # may impersonate it can write such a replication. Bind it to a smaller role to
 # limit what they can replicate.
@@ -5,7 +6,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: tenure-executor
-  namespace: tenure-system
+  namespace: "tenure-system"
   labels:
     app.kubernetes.io/name: tenure
 automountServiceAccountToken: false
@@ -23,4 +24,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: tenure-executor
-    namespace: tenure-system
+    namespace: "tenure-system"

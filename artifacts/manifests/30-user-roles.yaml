@@ -1,3 +1,4 @@
+# Generated from artifacts/chart by make generate. Do not edit.
 # Whoever is admin in a namespace may manage its TenantResources.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

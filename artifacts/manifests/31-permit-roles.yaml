@@ -1,3 +1,4 @@
+# Generated from artifacts/chart by make generate. Do not edit.
 # Ask for permits. Whoever has edit or admin in a namespace may. The view role
 # gets nothing: parameters and templates can hold what belongs in a Secret.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,3 +1,4 @@
+# Generated from artifacts/chart by make generate. Do not edit.
 # Owners and administrators hold this in a Tenant's namespaces. A RoleBinding
 # limits it to the namespace that the binding is in.
 apiVersion: rbac.authorization.k8s.io/v1

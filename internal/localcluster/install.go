@@ -50,12 +50,39 @@ func (c *Cluster) Install(ctx context.Context) error {
 			return fmt.Errorf("apply %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
+	return c.RouteService(ctx)
+}
+
+// RouteService makes the server's Service lead to this machine.
+func (c *Cluster) RouteService(ctx context.Context) error {
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
 	service := corev1apply.Service(name, Namespace).
 		WithSpec(corev1apply.ServiceSpec().WithType("ExternalName").WithExternalName("localhost"))
 	if _, err := client.CoreV1().Services(Namespace).Apply(ctx, service, applyOptions); err != nil {
 		return fmt.Errorf("apply Service %s: %w", name, err)
 	}
 	return nil
+}
+
+// StartTenureAsPod is StartTenure with a container's arguments. Only the data
+// folder, the address and the source of the account's token are replaced.
+func (c *Cluster) StartTenureAsPod(ctx context.Context, args []string) error {
+	if err := c.StopTenure(); err != nil {
+		return err
+	}
+	local, err := c.prepareTenure(ctx)
+	if err != nil {
+		return err
+	}
+	// A pod learns how to authenticate callers from the cluster.
+	local = slices.DeleteFunc(local, func(flag string) bool { return slices.Contains(c.authenticationFlags(), flag) })
+	if err := c.tenure.start(c.opts.Binary, slices.Concat(args, local, []string{c.tenure.marker})...); err != nil {
+		return err
+	}
+	return c.awaitTenure(ctx)
 }
 
 func apply(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper, object *unstructured.Unstructured) error {

@@ -124,18 +124,21 @@ func (f fetcher) programs(ctx context.Context) (programs, error) {
 }
 
 func (f fetcher) fromConda(ctx context.Context) error {
+	return f.condaInstall(ctx, "kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion)
+}
+
+func (f fetcher) condaInstall(ctx context.Context, packages ...string) error {
 	for _, tool := range []string{"micromamba", "mamba", "conda"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			continue
 		}
-		say(f.progress, "Installing Kubernetes %s from conda-forge in %s", kubernetesVersion, f.prefix)
+		say(f.progress, "Installing %s from conda-forge in %s", strings.Join(packages, " and "), f.prefix)
 		// The remains of an interrupted attempt would be refused as a prefix.
 		if err := os.RemoveAll(f.prefix); err != nil {
 			return err
 		}
-		out, err := exec.CommandContext(ctx, tool, "create", "--yes", "--quiet", "--prefix", f.prefix,
-			"--override-channels", "--channel", "conda-forge",
-			"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion).CombinedOutput()
+		args := []string{"create", "--yes", "--quiet", "--prefix", f.prefix, "--override-channels", "--channel", "conda-forge"}
+		out, err := exec.CommandContext(ctx, tool, append(args, packages...)...).CombinedOutput()
 		if err != nil {
 			return fmt.Errorf("%s: %w: %s", tool, err, bytes.TrimSpace(out))
 		}

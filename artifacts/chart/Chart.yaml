@@ -1,0 +1,6 @@
+apiVersion: v2
+name: tenure
+description: An aggregated API server for replications, permits and change windows
+type: application
+version: 0.1.0
+appVersion: v0.1.0

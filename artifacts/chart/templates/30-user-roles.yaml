@@ -1,0 +1,20 @@
+{{- if .Values.apis.replications }}
+# Whoever is admin in a namespace may manage its TenantResources.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure-tenantresources-admin
+  labels:
+    app.kubernetes.io/name: tenure
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [capsule.clastix.io]
+    resources: [tenantresources]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [capsule.clastix.io]
+    resources: [tenantresources/status, tenantresources/items]
+    verbs: [get]
+  - apiGroups: [capsule.clastix.io]
+    resources: [tenantresources/preview]
+    verbs: [create]
+{{- end }}

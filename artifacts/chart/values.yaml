@@ -1,0 +1,52 @@
+# docs/install.md explains each value.
+
+image:
+  repository: tenure
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+apis:
+  replications: true
+  permits: true
+  windows: true
+
+# One with the embedded etcd and two with an external one, if null.
+replicas: null
+
+port: 8443
+hostNetwork: false
+
+# The embedded etcd's volume. It outlives the release.
+persistence:
+  size: 8Gi
+  storageClass: ""
+  existingClaim: ""
+
+externalEtcd:
+  # https URLs. With none, the server runs an etcd of its own.
+  servers: []
+  # A Secret with ca.crt, tls.crt and tls.key.
+  tlsSecret: ""
+  prefix: /tenure
+
+executor:
+  clusterAdmin: true
+
+uninstallHook: true
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 2Gi
+
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
