@@ -5,6 +5,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,7 +34,9 @@ type Config struct {
 	StorePrefix string
 	// SoleReplica says that no other process can use the store, so an election left behind by a crash is void.
 	SoleReplica bool
-	Accounts    account.Defaults
+	// LeaseDuration is how long a silent leader is waited for, in whole seconds and at least MinLeaseDuration.
+	LeaseDuration time.Duration
+	Accounts      account.Defaults
 	// Concurrency bounds the requests in flight for targets and sources.
 	Concurrency int
 	// StrandedGrace is how long protection may stand with no claim behind it.
@@ -66,6 +69,9 @@ func New(config Config) (*Engine, error) {
 	if config.StrandedGrace < time.Second {
 		return nil, errors.New("the grace for stranded protection must be at least a second")
 	}
+	if config.LeaseDuration < MinLeaseDuration || config.LeaseDuration%time.Second != 0 {
+		return nil, fmt.Errorf("the engine's lease must last whole seconds, and at least %s", MinLeaseDuration)
+	}
 	return &Engine{
 		config: config, store: ledger.Store{Client: config.Store, Prefix: config.StorePrefix},
 		previewClients: sync.OnceValues(func() (*previewClients, error) { return newPreviewClients(config) }),
@@ -95,6 +101,8 @@ func (e *Engine) campaignAndLead(ctx context.Context) error {
 	}
 	defer lease.resign()
 	klog.FromContext(ctx).Info("Leading the engine")
+	leading.Set(1)
+	defer leading.Set(0)
 	return e.lead(ctx, lease)
 }
 

@@ -15,8 +15,9 @@ import (
 
 const (
 	electionPrefix = "/election"
-	leaseTTL       = 15 * time.Second
-	renewInterval  = leaseTTL / 5
+	// MinLeaseDuration leaves room for a failed renewal, besides the margin.
+	MinLeaseDuration = 5 * time.Second
+	renewalsPerLease = 5
 	// leaseMargin ends our own belief in the lease before etcd can give it to another.
 	leaseMargin = 2 * time.Second
 )
@@ -25,8 +26,9 @@ var errLeaseLost = errors.New("this replica no longer holds the engine's lease")
 
 // lease is this replica's right to write.
 type lease struct {
-	session *concurrency.Session
-	fence   ledger.Fence
+	session  *concurrency.Session
+	fence    ledger.Fence
+	duration time.Duration
 	// validUntil is measured from when a renewal was sent, so a paused process knows that it is late.
 	validUntil atomic.Pointer[time.Time]
 }
@@ -39,7 +41,7 @@ func campaign(ctx context.Context, config Config) (*lease, error) {
 			return nil, fmt.Errorf("clear the last election: %w", err)
 		}
 	}
-	granted, err := config.Store.Grant(ctx, int64(leaseTTL.Seconds()))
+	granted, err := config.Store.Grant(ctx, int64(config.LeaseDuration.Seconds()))
 	if err != nil {
 		return nil, fmt.Errorf("take a lease: %w", err)
 	}
@@ -48,7 +50,7 @@ func campaign(ctx context.Context, config Config) (*lease, error) {
 	if err != nil {
 		return nil, fmt.Errorf("keep the lease: %w", err)
 	}
-	l := &lease{session: session}
+	l := &lease{session: session, duration: config.LeaseDuration}
 	election := concurrency.NewElection(session, prefix)
 	if err = election.Campaign(ctx, ""); err == nil {
 		err = l.renew(ctx)
@@ -62,9 +64,9 @@ func campaign(ctx context.Context, config Config) (*lease, error) {
 }
 
 func (l *lease) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, renewInterval)
+	ctx, cancel := context.WithTimeout(ctx, l.duration/renewalsPerLease)
 	defer cancel()
-	until := time.Now().Add(leaseTTL - leaseMargin)
+	until := time.Now().Add(l.duration - leaseMargin)
 	if _, err := l.session.Client().KeepAliveOnce(ctx, l.session.Lease()); err != nil {
 		return err
 	}
@@ -87,7 +89,7 @@ func (l *lease) check() error {
 
 // keep renews the lease until ctx ends or the lease is lost.
 func (l *lease) keep(ctx context.Context) error {
-	ticker := time.NewTicker(renewInterval)
+	ticker := time.NewTicker(l.duration / renewalsPerLease)
 	defer ticker.Stop()
 	for {
 		select {
