@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// killedStages alternate between a rise and a fall. Each makes at least that many writes.
+var killedStages = []struct {
+	name   string
+	writer faultWriter
+	writes int
+}{
+	{"fan-out", byReplication, faultNamespaces * (faultAllCopies - faultKeptCopies)},
+	{"prune", byReplication, faultNamespaces * (faultAllCopies - faultKeptCopies)},
+	{"activation", byPermit, faultPermitNotes + 1},
+	{"closing of a window", byWindow, faultWindowNotes + 2},
+	{"opening of a window", byWindow, faultWindowNotes + 2},
+	{"revocation", byPermit, faultPermitNotes + 1},
+}
+
+func faultSetting(f *fixture, name string, fallback int) int {
+	f.t.Helper()
+	value, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(fallback)))
+	if err != nil || value < 1 {
+		f.t.Fatalf("%s must be a positive number, not %q", name, os.Getenv(name))
+	}
+	return value
+}
+
+func TestFaultKillAtRandomWritesLosesNothing(t *testing.T) {
+	f := alone(t)
+	seed, rounds := faultSetting(f, "TENURE_FAULT_SEED", 1), faultSetting(f, "TENURE_FAULT_ROUNDS", 4)
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	l := newFaultLab(f)
+	for round := range rounds {
+		stage := killedStages[round%len(killedStages)]
+		nth, stored := 1+random.IntN(stage.writes), random.IntN(2) == 0
+		t.Logf("seed %d, round %d: killed at write %d of the %s (let through: %t)", seed, round+1, nth, stage.name, stored)
+
+		release := l.turnUntil(stage.writer, nth, 1)
+		if stored {
+			// The write gets some time to land, and the server never hears of it.
+			f.Must(cluster.PauseTenure())
+			release()
+			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
+		}
+		f.KillServer()
+		release()
+		f.StartServer()
+		l.settle()
+	}
+	l.finish()
+}
+
+func TestFaultServerDownKeepsProtectionAndLetsOtherWritesThrough(t *testing.T) {
+	l := newFaultLab(alone(t))
+	l.turn(nil)
+	l.settle()
+	owner := l.Owner("t")
+	l.KillServer()
+
+	replica := refTo("ConfigMap", "${id}-n0", "copy-0")
+	for as, protected := range map[*fixture][]ref{owner: {replica}, l.fixture: {replica, l.desk.local("RoleBinding", l.permit.Name)}} {
+		for _, r := range protected {
+			as.Refused(as.TryPatch(r, `{metadata: {labels: null}}`), apierrors.IsForbidden, "protected")
+			as.Refused(as.TryDelete(r), apierrors.IsForbidden, "protected")
+		}
+		own := as.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: own, namespace: "${id}-n0"}}`)
+		as.Patch(own, `{data: {value: edited}}`)
+		as.Delete(own)
+	}
+	// An open window that freezes nothing is in nobody's way.
+	l.Patch(refTo("ConfigMap", "${id}-w", "note-0"), `{data: {other: added}}`)
+	l.Must(l.intact())
+
+	l.StartServer()
+	l.settle()
+	l.finish()
+}

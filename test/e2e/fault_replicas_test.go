@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/tenure-k8s/tenure/internal/localcluster"
+)
+
+// What a replica logs when its term starts, and when it ends.
+const (
+	logLeading = "Leading the engine"
+	logDeposed = "The engine is not running"
+)
+
+func TestFaultReplicasFailOver(t *testing.T) {
+	const concurrency = 2
+	f := alone(t)
+	set, err := cluster.StartReplicaSet(f.Ctx(), localcluster.ReplicaSetOptions{
+		Dir: t.TempDir(), Replicas: 2, Members: 3, Flags: []string{"--lease-duration=5s", fmt.Sprint("--concurrency=", concurrency)},
+	})
+	f.Must(err)
+	// Ahead of the fixture's cleanup, which brings the usual server back.
+	defer func() { f.Must(set.Close()) }()
+	l := newFaultLab(f)
+
+	t.Log("the leader is killed in a rise")
+	leader := leadingReplica(f, set.Replicas...)
+	release := l.turnUntil(byReplication, 5, 1)
+	f.Must(leader.Kill())
+	release()
+	l.keepsAnswering()
+	f.Must(leader.Start(f.Ctx()))
+	l.settle()
+
+	t.Log("etcd's leader is lost in a fall")
+	release = l.turnUntil(byReplication, 5, 1)
+	f.Must(leadingMember(f, set).Kill())
+	release()
+	l.keepsAnswering()
+	l.settle()
+
+	// With every place taken by a held write, none is between the check of the lease and the wire.
+	t.Log("the leader is paused in a rise, and resumed after another has undone it")
+	leader = leadingReplica(f, set.Replicas...)
+	release = l.turnUntil(byReplication, 5, concurrency)
+	f.Must(leader.Pause())
+	release()
+	l.keepsAnswering()
+	l.settle()
+	l.turn(nil)
+	l.settle()
+	before := l.targetWrites()
+	f.Must(leader.Resume(f.Ctx()))
+	f.Eventually(func() error { return differs("the old leader leads", leads(f, leader), false) })
+	l.keepsAnswering()
+	f.Equal("writes, after the old leader was resumed", l.targetWrites(), before)
+	l.settle()
+
+	l.finish()
+	tenant := refTo("Tenant", "", f.Name("t"))
+	f.Delete(tenant)
+	f.WaitGone(tenant)
+}
+
+// keepsAnswering allows for the requests that were on a broken connection, and then for no failure.
+func (l *faultLab) keepsAnswering() {
+	l.t.Helper()
+	write := func() error {
+		return l.TryPatch(l.template, fmt.Sprintf(`{metadata: {annotations: {probed: "%d"}}}`, time.Now().UnixNano()))
+	}
+	l.Eventually(write)
+	l.Consistently(time.Second/2, write)
+}
+
+// targetWrites counts the servers' writes to the lab's ConfigMaps and bindings.
+func (l *faultLab) targetWrites() (count int) {
+	l.t.Helper()
+	for _, kind := range []string{"ConfigMap", "RoleBinding"} {
+		for _, write := range l.Writes(refTo(kind, "", "")) {
+			if strings.HasPrefix(write.Namespace, l.ID) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func leads(f *fixture, replica *localcluster.Replica) bool {
+	f.t.Helper()
+	log, err := replica.Log()
+	f.Must(err)
+	return strings.LastIndex(log, logLeading) > strings.LastIndex(log, logDeposed)
+}
+
+// leadingReplica waits until exactly one replica leads.
+func leadingReplica(f *fixture, replicas ...*localcluster.Replica) (leader *localcluster.Replica) {
+	f.t.Helper()
+	f.Eventually(func() error {
+		count := 0
+		for _, replica := range replicas {
+			if leads(f, replica) {
+				leader, count = replica, count+1
+			}
+		}
+		return differs("leaders", count, 1)
+	})
+	return leader
+}
+
+func leadingMember(f *fixture, set *localcluster.ReplicaSet) (leader *localcluster.Member) {
+	f.t.Helper()
+	client, err := clientv3.New(clientv3.Config{Endpoints: set.Endpoints(), Logger: zap.NewNop()})
+	f.Must(err)
+	defer func() { _ = client.Close() }()
+	f.Eventually(func() error {
+		for _, leader = range set.Members {
+			if status, err := client.Status(f.Ctx(), leader.URL); err != nil || status.Leader == status.Header.MemberId {
+				return err
+			}
+		}
+		return errors.New("etcd has no leader")
+	})
+	return leader
+}
