@@ -44,7 +44,8 @@ func (r *statusREST) Update(ctx context.Context, name string, info rest.UpdatedO
 	validateUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	// An apply to the status must never create the object.
-	return r.store.Update(ctx, name, info, validateCreate, validateUpdate, false, options)
+	obj, created, err := r.store.Update(ctx, name, info, validateCreate, validateUpdate, false, options)
+	return obj, created, explainTooLarge(err)
 }
 
 func (r *statusREST) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {

@@ -97,7 +97,8 @@ func (r *REST[T]) ShortNames() []string {
 func (r *REST[T]) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	admit, release := r.admitCreate(validate)
 	defer release()
-	return r.Store.Create(ctx, obj, admit, options)
+	created, err := r.Store.Create(ctx, obj, admit, options)
+	return created, explainTooLarge(err)
 }
 
 // admitCreate returns the checks of a new object, and what to call after the write.
@@ -142,7 +143,7 @@ func (r *REST[T]) Update(ctx context.Context, name string, info rest.UpdatedObje
 	admitCreate, release := r.admitCreate(validateCreate)
 	defer release()
 	obj, created, err := r.Store.Update(ctx, name, info, admitCreate, admitUpdate, allowCreate, options)
-	return obj, created, explainStrategicMerge(err)
+	return obj, created, explainTooLarge(explainStrategicMerge(err))
 }
 
 // explainStrategicMerge turns the library's failure to merge into a free-form

@@ -80,14 +80,22 @@ func (s mainStrategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.
 
 func (s mainStrategy[T]) Validate(ctx context.Context, obj runtime.Object) field.ErrorList {
 	var none T
-	return s.resource.Strategy.Validate(ctx, obj.(T), none)
+	return s.validate(ctx, obj.(T), none)
 }
 
 func (s mainStrategy[T]) ValidateUpdate(ctx context.Context, obj, old runtime.Object) field.ErrorList {
 	if !specChanged(obj, old) {
 		return nil
 	}
-	return s.resource.Strategy.Validate(ctx, obj.(T), old.(T))
+	return s.validate(ctx, obj.(T), old.(T))
+}
+
+// validate spends no work on a spec that is too large.
+func (s mainStrategy[T]) validate(ctx context.Context, obj, old T) field.ErrorList {
+	if errs := validateSize(s.resource.Strategy.Spec(obj)); len(errs) > 0 {
+		return errs
+	}
+	return s.resource.Strategy.Validate(ctx, obj, old)
 }
 
 func (s mainStrategy[T]) WarningsOnCreate(ctx context.Context, obj runtime.Object) []string {
