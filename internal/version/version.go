@@ -3,8 +3,14 @@ package version
 
 import "runtime/debug"
 
-// String is the module's version as the go command recorded it.
+// stamp is set by the linker, in hack/dist.sh.
+var stamp string
+
+// String is the release's stamp, or else the module's version as the go command recorded it.
 func String() string {
+	if stamp != "" {
+		return stamp
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

@@ -45,6 +45,8 @@ func NewQueue[K comparable](name string, clock clock.WithTicker) *Queue[K] {
 // Run returns once ctx has ended and the workers have stopped. A failed sync is retried with backoff.
 func (q *Queue[K]) Run(ctx context.Context, workers int, syncKey func(context.Context, K) error) {
 	context.AfterFunc(ctx, q.ShutDown)
+	lastSuccess.WithLabelValues(q.name).SetToCurrentTime()
+	defer lastSuccess.DeleteLabelValues(q.name)
 	var group sync.WaitGroup
 	for range workers {
 		group.Go(func() {
@@ -60,11 +62,16 @@ func (q *Queue[K]) finish(ctx context.Context, key K, err error) {
 	defer q.Done(key)
 	if err == nil {
 		q.Forget(key)
+		syncs.WithLabelValues(q.name, "success").Inc()
+		lastSuccess.WithLabelValues(q.name).SetToCurrentTime()
 		return
 	}
+	result := "retry"
 	if ctx.Err() == nil && !errors.Is(err, ErrRetry) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 		klog.FromContext(ctx).Error(err, "Sync failed", "queue", q.name, "key", key)
+		result = "error"
 	}
+	syncs.WithLabelValues(q.name, result).Inc()
 	q.AddRateLimited(key)
 }
 

@@ -23,7 +23,12 @@ var (
 	reportedConditions = []string{managed.ConditionReady, managed.ConditionCordoned}
 )
 
-func init() { legacyregistry.MustRegister(namespacedCondition, globalCondition) }
+var lastSuccess = metrics.NewGaugeVec(&metrics.GaugeOpts{
+	Name: "tenure_replication_last_success_timestamp_seconds",
+	Help: "When a pass last left a replication Ready. A global one has no target_namespace.",
+}, []string{"name", "target_namespace"})
+
+func init() { legacyregistry.MustRegister(namespacedCondition, globalCondition, lastSuccess) }
 
 func series(name key, condition string) (*metrics.GaugeVec, map[string]string) {
 	if name.Namespace == "" {
@@ -33,6 +38,9 @@ func series(name key, condition string) (*metrics.GaugeVec, map[string]string) {
 }
 
 func recordMetrics(name key, conditions []metav1.Condition) {
+	if meta.IsStatusConditionTrue(conditions, managed.ConditionReady) {
+		lastSuccess.WithLabelValues(name.Name, name.Namespace).SetToCurrentTime()
+	}
 	for _, condition := range reportedConditions {
 		value := 0.0
 		if meta.IsStatusConditionTrue(conditions, condition) {
@@ -44,6 +52,7 @@ func recordMetrics(name key, conditions []metav1.Condition) {
 }
 
 func forgetMetrics(name key) {
+	lastSuccess.DeleteLabelValues(name.Name, name.Namespace)
 	for _, condition := range reportedConditions {
 		gauge, labels := series(name, condition)
 		gauge.Delete(labels)
