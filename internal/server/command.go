@@ -8,7 +8,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/internal/server/uninstall"
-
 	"github.com/tenure-k8s/tenure/internal/version"
 )
 

@@ -122,7 +122,7 @@ func (a *APIServices) checkFree(ctx context.Context, api API) error {
 	} else if err != nil {
 		return fmt.Errorf("read APIService %s: %w", api.Name(), err)
 	}
-	if other, ours := live.Spec.Service, a.config.Service; other != nil && !owned(live) && (other.Namespace != ours.Namespace || other.Name != ours.Name) {
+	if other, ours := live.Spec.Service, a.config.Service; other != nil && !Owned(live) && (other.Namespace != ours.Namespace || other.Name != ours.Name) {
 		return fmt.Errorf("refusing to serve %s: Service %s/%s serves it. Either %s, or uninstall that server and delete APIService %s",
 			api.GroupVersion, other.Namespace, other.Name, api.leave(), api.Name())
 	}
@@ -132,7 +132,7 @@ func (a *APIServices) checkFree(ctx context.Context, api API) error {
 		return err
 	}
 	keep := api.leave()
-	if owned(live) {
+	if Owned(live) {
 		keep += " and delete APIService " + api.Name()
 	}
 	return fmt.Errorf("refusing to serve %s: CustomResourceDefinitions serve it (%s). Taking it over would hide their objects, "+

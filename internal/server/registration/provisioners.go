@@ -58,7 +58,7 @@ func (p provisioners) keepOnly(ctx context.Context, subjects []rbacv1.Subject) (
 		return nil, fmt.Errorf("read ClusterRoleBinding %s: %w", review.ProvisionerBinding, err)
 	case live.RoleRef != provisionerRole && len(subjects) > 0:
 		return nil, fmt.Errorf("the ClusterRoleBinding %s binds %s instead of %s: delete it", live.Name, live.RoleRef.Name, provisionerRole.Name)
-	case !owned(live) && len(subjects) == 0:
+	case !Owned(live) && len(subjects) == 0:
 		return nil, nil
 	}
 	allowed, bound := sets.New(subjects...), len(live.Subjects)

@@ -81,7 +81,7 @@ type deleter interface {
 
 // removeIfOwned deletes an object, provided that a server registered it.
 func removeIfOwned(ctx context.Context, c deleter, live metav1.Object) error {
-	if !owned(live) {
+	if !Owned(live) {
 		return nil
 	}
 	klog.FromContext(ctx).V(2).Info("Removing a registration", "object", klog.KObj(live))
@@ -92,8 +92,8 @@ func removeIfOwned(ctx context.Context, c deleter, live metav1.Object) error {
 	return err
 }
 
-// owned reports whether a server registered the object.
-func owned(obj metav1.Object) bool {
+// Owned reports whether a server registered the object.
+func Owned(obj metav1.Object) bool {
 	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		return ref.Kind == "ClusterRole" && ref.Name == ownerName
 	})

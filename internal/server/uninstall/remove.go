@@ -1,0 +1,106 @@
+package uninstall
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+
+	"github.com/tenure-k8s/tenure/internal/server/registration"
+)
+
+const (
+	// serverRole names the shipped ClusterRole and its binding.
+	serverRole = "tenure"
+
+	sweepInterval = 250 * time.Millisecond
+	sweepTimeout  = time.Minute
+)
+
+var (
+	apiServices         = apiregistrationv1.SchemeGroupVersion.WithResource("apiservices")
+	clusterRoles        = rbacv1.SchemeGroupVersion.WithResource("clusterroles")
+	clusterRoleBindings = rbacv1.SchemeGroupVersion.WithResource("clusterrolebindings")
+
+	// registrations is in the order of removal. The right to create namespaces
+	// goes before the webhooks that check it, and those before the API they call.
+	registrations = []schema.GroupVersionResource{
+		clusterRoleBindings,
+		admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"),
+		admissionv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"),
+		admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"),
+		admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"),
+		apiServices,
+	}
+)
+
+type filter func(metav1.Object) bool
+
+func isServerRole(object metav1.Object) bool {
+	return object.GetName() == serverRole && object.GetLabels()["app.kubernetes.io/name"] == "tenure"
+}
+
+// remove unbinds the server first, so that a running one can neither register
+// again nor write targets. Its role goes last, and so the garbage collector
+// takes whatever a request under way still registers.
+func (u *uninstaller) remove(ctx context.Context) error {
+	if _, err := u.deleteAll(ctx, clusterRoleBindings, isServerRole); err != nil {
+		return err
+	}
+	if err := wait.PollUntilContextTimeout(ctx, sweepInterval, sweepTimeout, true, u.sweep); err != nil {
+		return fmt.Errorf("remove the server's registrations: %w", err)
+	}
+	if _, err := u.deleteAll(ctx, clusterRoles, isServerRole); err != nil {
+		return err
+	}
+	u.say("No APIService, webhook or policy of Tenure is left.")
+	return nil
+}
+
+// sweep deletes every registration, and reports whether there was none.
+func (u *uninstaller) sweep(ctx context.Context) (bool, error) {
+	clean := true
+	for _, resource := range registrations {
+		found, err := u.deleteAll(ctx, resource, registration.Owned)
+		if err != nil {
+			return false, err
+		}
+		clean = clean && found == 0
+	}
+	return clean, nil
+}
+
+// deleteAll returns how many objects matched.
+func (u *uninstaller) deleteAll(ctx context.Context, resource schema.GroupVersionResource, matches filter) (int, error) {
+	objects, err := u.find(ctx, resource, matches)
+	if err != nil {
+		return 0, err
+	}
+	for _, object := range objects {
+		if object.DeletionTimestamp != nil {
+			continue
+		}
+		err := u.metadata.Resource(resource).Delete(ctx, object.Name, *metav1.NewPreconditionDeleteOptions(string(object.UID)))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return 0, fmt.Errorf("delete %s/%s: %w", resource.Resource, object.Name, err)
+		}
+		u.say("Deleted %s/%s", resource.Resource, object.Name)
+	}
+	return len(objects), nil
+}
+
+func (u *uninstaller) find(ctx context.Context, resource schema.GroupVersionResource, matches filter) ([]metav1.PartialObjectMetadata, error) {
+	list, err := u.metadata.Resource(resource).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", resource.Resource, err)
+	}
+	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool { return !matches(&object) }), nil
+}
