@@ -34,7 +34,7 @@ func TestBadFlagIsNamed(t *testing.T) {
 	for _, arg := range []string{
 		"--concurrency=0", "--service-port=65536", "--secure-port=0", "--stranded-protection-grace=0s", "--data-dir=",
 		"--namespace=", "--service-name=a.b", "--tenant-default-service-account=a:b", "--global-default-service-account=a",
-		"--max-window-participants=0", "--max-window-journal-bytes=-1",
+		"--max-window-participants=0", "--max-window-journal-bytes=-1", "--lease-duration=4s", "--lease-duration=5500ms",
 		"--tls-cert-file=a", "--tls-ca-file=a", "--storage-media-type=application/vnd.kubernetes.protobuf",
 	} {
 		flag, _, _ := strings.Cut(arg, "=")

@@ -25,7 +25,7 @@ func TestOneReplicaHoldsTheLease(t *testing.T) {
 	client, err := store.Connect(t.Context(), storagebackend.TransportConfig{ServerList: []string{embedded.Endpoint()}}, "/t")
 	must(t, err)
 	defer func() { must(t, client.Close()) }()
-	config := Config{Store: client, StorePrefix: "/t"}
+	config := Config{Store: client, StorePrefix: "/t", LeaseDuration: time.Minute}
 	requireLost := func(when string, err error) {
 		t.Helper()
 		if !errors.Is(err, errLeaseLost) {

@@ -89,10 +89,10 @@ func (e *Engine) lead(ctx context.Context, lease *lease) error {
 func newTerm(ctx context.Context, config Config, book *ledger.Ledger, lease *lease) (*term, error) {
 	t := &term{Config: config}
 	var err error
-	if t.cluster, err = kubernetes.NewForConfig(bounded(config.Cluster)); err != nil {
+	if t.cluster, err = kubernetes.NewForConfig(fenced(bounded(config.Cluster), lease.check)); err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	if t.own, err = versioned.NewForConfig(bounded(config.Loopback)); err != nil {
+	if t.own, err = versioned.NewForConfig(fenced(bounded(config.Loopback), lease.check)); err != nil {
 		return nil, fmt.Errorf("connect to this server: %w", err)
 	}
 	watcher, err := metadata.NewForConfig(bounded(config.Cluster))

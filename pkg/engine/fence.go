@@ -1,0 +1,29 @@
+package engine
+
+import (
+	"net/http"
+
+	"k8s.io/client-go/rest"
+)
+
+// fenced makes every write first ask leading. A leader that was paused resumes
+// in the middle of its work, before it learns that its term is over.
+func fenced(config *rest.Config, leading func() error) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{next: next, leading: leading} })
+	return config
+}
+
+type fence struct {
+	next    http.RoundTripper
+	leading func() error
+}
+
+func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet {
+		if err := f.leading(); err != nil {
+			return nil, err
+		}
+	}
+	return f.next.RoundTrip(request)
+}

@@ -1,0 +1,27 @@
+package engine
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+func TestOnlyReadsAreSentOnceTheLeaseIsLost(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	for _, state := range []error{nil, errLeaseLost} {
+		client, err := kubernetes.NewForConfig(fenced(&rest.Config{Host: server.URL}, func() error { return state }))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for method, want := range map[string]error{"GET": nil, "POST": state, "PUT": state, "PATCH": state, "DELETE": state} {
+			if _, err := client.RESTClient().Verb(method).DoRaw(t.Context()); !errors.Is(err, want) {
+				t.Errorf("%s with the lease's state %v: got %v, want %v", method, state, err, want)
+			}
+		}
+	}
+}
