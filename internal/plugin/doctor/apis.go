@@ -76,6 +76,8 @@ func (e *exam) run(ctx context.Context) {
 	e.checkProtection(ctx)
 	e.section = "Executors"
 	e.checkExecutors(ctx)
+	e.section = "Journals"
+	e.checkJournals(ctx)
 }
 
 func (e *exam) probe(ctx context.Context, path string) error {

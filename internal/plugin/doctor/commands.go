@@ -17,8 +17,8 @@ func Commands(env *cli.Env) []*cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation, and say what to fix",
-		Long: `Check Tenure's APIServices, certificates, webhooks, protection policy and
-executors. It changes nothing, and works while the server is down.
+		Long: `Check Tenure's APIServices, certificates, webhooks, protection policy,
+executors and journals. It changes nothing, and works while the server is down.
 
 A check that you may not make is reported as unknown. The exit status is 1 if
 there is a fault, and 2 if the cluster cannot be reached.`,

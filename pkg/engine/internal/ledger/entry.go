@@ -143,6 +143,8 @@ type Entry struct {
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 	// Formerly names a manager whose fields have yet to be handed to this one.
 	Formerly string `json:"formerly,omitempty"`
+	// Recovered is set on a claim that the store had lost, and a permit's receipt brought back.
+	Recovered bool `json:"recovered,omitempty"`
 }
 
 // ID identifies an entry.

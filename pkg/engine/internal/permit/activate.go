@@ -1,6 +1,7 @@
 package permit
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -93,13 +94,14 @@ func (s *step) grant(ctx context.Context) (*problem, error) {
 	err = s.Applier.Sync(identity.WithShare(ctx, string(uid)), batch)
 	// The permit may have ended meanwhile, and its cleanup may have missed the last write.
 	s.expiry.Add(name)
+	receiptErr := s.receipts.store(ctx, receiptFor(batch.Parent, s.Applier.Ledger.OfParent(uid)))
 	if err == nil {
 		err = s.Applier.Ledger.Flush(ctx)
 	}
 	if err != nil || batch.Frozen("") {
 		return nil, tryAgain(err)
 	}
-	return because(addons.ReasonResourceApplyFailed, s.itemFailures(ledger.Applying)), nil
+	return because(addons.ReasonResourceApplyFailed, cmp.Or(s.itemFailures(ledger.Applying), receiptErr)), nil
 }
 
 // startClock leaves a running clock alone: a retry never moves the end.

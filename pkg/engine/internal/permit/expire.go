@@ -12,8 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
@@ -22,8 +20,6 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/events"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
-	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
-	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
 	"github.com/tenure-k8s/tenure/pkg/engine/phase"
 )
 
@@ -137,6 +133,9 @@ func (s *step) wrapUp(ctx context.Context) error {
 	if err != nil || !cleaned {
 		return err
 	}
+	if err := s.receipts.delete(ctx, s.permit.UID); err != nil {
+		return err
+	}
 	if s.permit.DeletionTimestamp == nil {
 		return s.deleteAfterRetention(ctx)
 	}
@@ -156,68 +155,4 @@ func (s *step) deleteAfterRetention(ctx context.Context) error {
 		return fmt.Errorf("delete permit %s: %w", keyOf(s.permit), err)
 	}
 	return nil
-}
-
-// syncVanished makes one last attempt for a permit that went with its
-// finalizer stripped: nobody means to leave access behind by that.
-func (r *Reconciler) syncVanished(ctx context.Context, parent ledger.Parent) error {
-	if entries := r.Applier.Ledger.OfParent(parent.UID); len(entries) > 0 {
-		if i := slices.IndexFunc(entries, (*ledger.Entry).Claims); i >= 0 {
-			r.takeBack(ctx, apply.Parent{Parent: parent, Identity: entries[i].Identity})
-		}
-		grants := func(entry *ledger.Entry) bool {
-			return apply.IsBinding(entry.Target) && entry.Created && !entry.Policy.Orphan
-		}
-		if ctx.Err() != nil || slices.ContainsFunc(r.Applier.Ledger.OfParent(parent.UID), grants) {
-			return tryAgain(nil)
-		}
-		r.Applier.Ledger.Forget(parent.UID)
-	}
-	return r.vault.delete(ctx, parent.UID)
-}
-
-// searchVanished does not give up, as what it has not found may be a binding.
-func (r *Reconciler) searchVanished(ctx context.Context) {
-	for failures := 1; ; failures++ {
-		err := r.findVanished(ctx)
-		if err == nil || ctx.Err() != nil {
-			return
-		}
-		klog.FromContext(ctx).Error(err, "What is left of deleted permits could not be searched for")
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.Applier.Clock.After(loop.Backoff(failures)):
-		}
-	}
-}
-
-// findVanished looks for what is left of permits that went while no engine ran.
-func (r *Reconciler) findVanished(ctx context.Context) error {
-	left := map[types.UID]ledger.Parent{}
-	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: r.ServerNamespace, Selector: vaultLabel}
-	_, err := r.Applier.Cluster.List(ctx, scope, func(secret *metav1.PartialObjectMetadata) {
-		uid := types.UID(secret.Labels[vaultLabel])
-		left[uid] = ledger.Parent{UID: uid}
-	})
-	for _, parent := range r.Applier.Ledger.Parents() {
-		if parent.Family == marks.Permits {
-			left[parent.UID] = parent
-		}
-	}
-	if len(left) == 0 && err == nil {
-		return nil
-	}
-	// Listed last, so that it has every permit that the others can belong to.
-	permits, listErr := r.Client.ResourcePermits(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
-	if listErr != nil {
-		return errors.Join(err, listErr)
-	}
-	for _, permit := range permits.Items {
-		delete(left, permit.UID)
-	}
-	for _, parent := range left {
-		r.vanished.Add(parent)
-	}
-	return err
 }

@@ -60,6 +60,7 @@ type Reconciler struct {
 	templates  *loop.Queue[key]
 	blueprints blueprint.Cache
 	vault      vault
+	receipts   receipts
 	// vanished holds permits that were deleted with claims still on record.
 	vanished *loop.Queue[ledger.Parent]
 }
@@ -74,6 +75,7 @@ func New(config Config) (*Reconciler, error) {
 		templates: loop.NewQueue[key]("permit_templates", clock),
 		vanished:  loop.NewQueue[ledger.Parent]("vanished_permits", clock),
 		vault:     vault{secrets: config.Cluster.CoreV1().Secrets(config.ServerNamespace)},
+		receipts:  receipts{secrets: config.Cluster.CoreV1().Secrets(config.ServerNamespace)},
 	}
 	// Drift is not repaired, but a cleanup may be waiting for an object to go.
 	config.Applier.OnDrift(marks.Permits, func(parent ledger.Parent, _ ledger.Slot) {
@@ -104,6 +106,8 @@ func waitsToRetry(permit *addons.ResourcePermit) bool {
 
 // Run reconciles until ctx ends. The informers must have synced.
 func (r *Reconciler) Run(ctx context.Context) {
+	overdueMetrics.reconciler.Store(r)
+	defer overdueMetrics.reconciler.Store(nil)
 	var group sync.WaitGroup
 	group.Go(func() { r.expiry.Run(ctx, workers, r.syncExpiry) })
 	group.Go(func() { r.work.Run(ctx, workers, r.sync) })

@@ -176,7 +176,7 @@ func (p *pass) send(ctx context.Context, who *participant, t task) error {
 	return p.Applier.Patch(ctx, apply.Patch{
 		Identity: p.journal.Identity, Resource: resource, Subresource: step.Subresource, Target: who.Target, UID: who.UID,
 		ResourceVersion: who.listedAt,
-		Manager:         managerName(p.window.UID, who.Action), Force: step.Force, Yield: p.yields(t), Content: content,
+		Manager:         managerName(p.store.window, who.Action), Force: step.Force, Yield: p.yields(t), Content: content,
 	})
 }
 

@@ -24,9 +24,15 @@ var (
 		Help:    "How long start and end steps took.",
 		Buckets: metrics.DefBuckets,
 	}, []string{"phase"})
+	orphanedJournals = metrics.NewGauge(&metrics.GaugeOpts{
+		Name: "change_window_orphaned_journals",
+		Help: "Journals that no ChangeWindow will end.",
+	})
 )
 
-func init() { legacyregistry.MustRegister(transitions, executions, executionDuration) }
+func init() {
+	legacyregistry.MustRegister(transitions, executions, executionDuration, orphanedJournals)
+}
 
 func recordExecution(r result, took time.Duration) {
 	outcome := "success"

@@ -70,7 +70,9 @@ func (p *pass) load(ctx context.Context) (err error) {
 	if len(p.window.Spec.Actions) == 0 && !p.holdsFinalizer() && p.window.Status.PendingResources == 0 {
 		return nil
 	}
-	p.journal, err = p.store.load(ctx)
+	if p.journal, err = p.store.load(ctx); p.journal == nil && err == nil {
+		err = p.takeOver(ctx)
+	}
 	damaged := errors.Is(err, errDamaged)
 	if p.lost = damaged || err == nil && p.journal == nil && p.window.Status.PendingResources > 0; p.lost {
 		return nil
@@ -163,7 +165,7 @@ func (p *pass) retire(ctx context.Context) error {
 		return err
 	}
 	p.announceRestored()
-	p.journal, p.results = nil, nil
+	p.journal, p.results, p.store = nil, nil, p.storeOf(p.window.UID)
 	return nil
 }
 

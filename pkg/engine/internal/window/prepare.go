@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
@@ -55,9 +54,8 @@ type candidateKey struct {
 
 // prepare lists, captures and renders.
 func (p *pass) prepare(ctx context.Context, span schedule.Window) (*journal, error) {
-	account := p.window.Spec.ServiceAccount
 	j := &journal{
-		Version: journalVersion, Window: p.window.Name, Identity: serviceaccount.MakeUsername(account.Namespace, account.Name),
+		Version: journalVersion, Window: p.window.Name, Identity: identityOf(p.window),
 		Start: span.Start, Opened: p.now.UTC(), OpenUntil: openUntil(span, p.now),
 	}
 	client, err := p.Applier.Clients.For(j.Identity)
@@ -66,6 +64,9 @@ func (p *pass) prepare(ctx context.Context, span schedule.Window) (*journal, err
 	}
 	work := &preparation{pass: p, span: span, client: client, seen: map[candidateKey]bool{}, size: journalOverhead}
 	if err := work.list(ctx); err != nil {
+		return nil, err
+	}
+	if err := work.avoidOrphans(ctx); err != nil {
 		return nil, err
 	}
 	// An object that has gone since the list leaves its place empty.

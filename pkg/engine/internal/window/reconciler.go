@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -62,16 +63,21 @@ type Reconciler struct {
 	specs windowspec.Cache
 	// held maps a window's name to the set of object UIDs that its journal has yet to end.
 	held sync.Map
+	// surveys has one key, and its one worker owns reported: the orphaned journals that have had their event.
+	surveys  *loop.Queue[struct{}]
+	reported sets.Set[types.UID]
 }
 
 // New registers the Reconciler's handlers.
 func New(config Config) (*Reconciler, error) {
 	r := &Reconciler{Config: config, queue: loop.NewQueue[string]("change_windows", config.Applier.Clock)}
+	r.surveys = loop.NewQueue[struct{}]("orphaned_journals", config.Applier.Clock)
 	return r, loop.OnChange(config.Windows, func(before, after *addons.ChangeWindow) {
 		// Status is our own writing, and following it would cut every backoff short.
 		if before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation ||
 			len(before.Finalizers) != len(after.Finalizers) {
 			r.queue.Add(cmp.Or(after, before).Name)
+			r.surveys.Add(struct{}{})
 		}
 	})
 }
@@ -80,16 +86,39 @@ func New(config Config) (*Reconciler, error) {
 func (r *Reconciler) Run(ctx context.Context) {
 	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: r.ServerNamespace, Selector: addons.JournalLabel}
 	defer r.Sources.Subscribe(scope, types.NamespacedName{}, r.journalChanged).Cancel()
+	r.surveys.Add(struct{}{})
+	var group sync.WaitGroup
+	group.Go(func() { r.surveys.Run(ctx, 1, r.survey) })
 	r.queue.Run(ctx, workers, r.sync)
+	group.Wait()
+	orphanedJournals.Set(0)
 }
 
 // journalChanged has a lost journal noticed at once.
 func (r *Reconciler) journalChanged(secret *metav1.PartialObjectMetadata) {
-	for _, object := range r.Windows.GetStore().List() {
-		if window := object.(*addons.ChangeWindow); secret == nil || strings.HasPrefix(secret.Name, journalPrefix+string(window.UID)) {
+	windows := r.allCached()
+	for _, window := range windows {
+		if secret != nil && strings.HasPrefix(secret.Name, journalPrefix+string(window.UID)) {
 			r.queue.Add(window.Name)
+			return
 		}
 	}
+	// It is an earlier window's, which any of them may have taken over or be waiting for.
+	r.surveys.Add(struct{}{})
+	for _, window := range windows {
+		r.queue.Add(window.Name)
+	}
+}
+
+func (r *Reconciler) allCached() (windows []*addons.ChangeWindow) {
+	for _, object := range r.Windows.GetStore().List() {
+		windows = append(windows, object.(*addons.ChangeWindow))
+	}
+	return windows
+}
+
+func (r *Reconciler) storeOf(window types.UID) store {
+	return store{secrets: fenced{r.Secrets, r.Leading}, window: window}
 }
 
 func (r *Reconciler) cached(name string) *addons.ChangeWindow {
@@ -109,7 +138,7 @@ func (r *Reconciler) sync(ctx context.Context, name string) error {
 		return fmt.Errorf("read ChangeWindow %s: %w", name, err)
 	}
 	ctx = identity.WithExtra(identity.WithShare(ctx, string(window.UID)), addons.ExecutionExtra, string(window.UID))
-	p := &pass{Reconciler: r, window: window, now: r.Applier.Clock.Now(), store: store{secrets: fenced{r.Secrets, r.Leading}, window: window.UID}}
+	p := &pass{Reconciler: r, window: window, now: r.Applier.Clock.Now(), store: r.storeOf(window.UID)}
 	p.spec, p.specErr = r.specs.Get(window)
 	if err = p.reconcile(ctx); err != nil {
 		err = p.reportError(ctx, err)

@@ -31,7 +31,8 @@ var errDamaged = errors.New("the journal is damaged")
 // have no owner, as a foreground deletion would collect them before the restore.
 type store struct {
 	secrets coreclient.SecretInterface
-	window  types.UID
+	// window names the Secrets and the field managers. After a takeover it is an earlier window's UID.
+	window types.UID
 	// head is the Secret as last read or written. Its resourceVersion locks the next write.
 	head *corev1.Secret
 }
