@@ -1,0 +1,100 @@
+package engine_test
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+
+	"github.com/tenure-k8s/tenure/internal/server/store"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
+	"github.com/tenure-k8s/tenure/pkg/registry"
+)
+
+func mustOpen(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// restored is a client of a store that was restored from a backup.
+func restored(t *testing.T, backup string) *clientv3.Client {
+	t.Helper()
+	file, err := os.Open(filepath.Join("testdata", backup))
+	mustOpen(t, err)
+	archive, err := store.ReadArchive(file)
+	mustOpen(t, err)
+	mustOpen(t, file.Close())
+	dir := t.TempDir()
+	_, err = archive.RestoreEmbedded(t.Context(), dir, store.RestoreOptions{})
+	mustOpen(t, err)
+	embedded, err := store.StartEmbedded(t.Context(), dir)
+	mustOpen(t, err)
+	t.Cleanup(embedded.Close)
+	client, err := store.Connect(t.Context(), storagebackend.TransportConfig{ServerList: []string{embedded.Endpoint()}}, archive.Prefix)
+	mustOpen(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// lost compares stored JSON with what was read from it. Fields may be added.
+func lost(t *testing.T, stored []byte, read any) string {
+	t.Helper()
+	encoded, err := json.Marshal(read)
+	mustOpen(t, err)
+	var before, after any
+	mustOpen(t, json.Unmarshal(stored, &before))
+	mustOpen(t, json.Unmarshal(encoded, &after))
+	added := func(path cmp.Path) bool {
+		was, _ := path.Last().Values()
+		_, isField := path.Last().(cmp.MapIndex)
+		return isField && !was.IsValid()
+	}
+	return cmp.Diff(before, after, cmp.FilterPath(added, cmp.Ignore()))
+}
+
+// The fixture is a backup that a server made. It is never made again: a new
+// format gets a file of its own.
+func TestDataOfFormatOneOpensWhole(t *testing.T) {
+	client := restored(t, "format-1.backup")
+	book, err := ledger.Snapshot(t.Context(), ledger.Store{Client: client, Prefix: "/tenure/engine"})
+	mustOpen(t, err)
+	all, err := client.Get(t.Context(), "/tenure/", clientv3.WithPrefix())
+	mustOpen(t, err)
+
+	kinds, claims := map[string]bool{}, 0
+	for _, kv := range all.Kvs {
+		var read any
+		switch key := string(kv.Key); {
+		case key == "/tenure/format":
+			continue
+		case strings.HasPrefix(key, "/tenure/engine/"):
+			var entry ledger.Entry
+			mustOpen(t, json.Unmarshal(kv.Value, &entry))
+			read = book.Get(entry.ID())
+			claims++
+		default:
+			object, kind, err := registry.Codecs.UniversalDeserializer().Decode(kv.Value, nil, nil)
+			mustOpen(t, err)
+			read, kinds[kind.Kind] = object, true
+		}
+		if diff := lost(t, kv.Value, read); diff != "" {
+			t.Errorf("%s is not read as it was stored:\n%s", kv.Key, diff)
+		}
+	}
+	want := []string{
+		"CapsuleConfiguration", "ChangeWindow", "GlobalResourcePermitTemplate", "GlobalTenantResource",
+		"ResourcePermit", "ResourcePermitTemplate", "Tenant", "TenantOwner", "TenantResource",
+	}
+	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(kinds))); diff != "" || claims < 3 {
+		t.Errorf("the store has %d claims, and its kinds differ by:\n%s", claims, diff)
+	}
+}
