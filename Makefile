@@ -17,9 +17,13 @@ VERSION =
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PORTABLE = 1
 
+# How often the soak kills the server, and the seed that says where.
+KILLS = 200
+SEED = 1
+
 LOCALCLUSTER = bin/tools/localcluster -dir "$$DIR" $(if $(AUDIT),-audit)
 
-.PHONY: dist verify-install build up down run test bench lint generate verify localcluster
+.PHONY: dist verify-install build up down run test soak bench lint generate verify localcluster
 .NOTPARALLEL:
 
 # Writes every program under cmd/ to bin/.
@@ -42,6 +46,11 @@ run: up
 # Runs the unit and end-to-end tests. make verify runs go vet.
 test:
 	go test -vet=off -count=1 -timeout=30m -ldflags='-s -w' ./...
+
+# Kills the server at random writes, and checks the cluster after each restart.
+soak:
+	TENURE_FAULT_ROUNDS="$(KILLS)" TENURE_FAULT_SEED="$(SEED)" \
+		go test -vet=off -count=1 -timeout=0 -ldflags='-s -w' -v ./test/e2e -run '^TestFaultKillAtRandomWrites'
 
 # Measures Tenure against plain applies, on a cluster of its own.
 bench: build
