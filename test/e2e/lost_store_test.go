@@ -36,7 +36,7 @@ func TestLostStoreLeavesNothingBehindAndDeletesNothingElse(t *testing.T) {
 	overdue := d.granted(d.offer("short", "defaultDuration: 10m", grantsNote), "overdue")
 	until, binding := permitTime(f, f.Get(permit), "active", "until"), d.local("RoleBinding", "access")
 	vault := refTo("Secret", localcluster.Namespace, "resource-permit-"+string(f.Get(permit).GetUID()))
-	receipt := refTo("Secret", localcluster.Namespace, "permit-receipt-"+string(f.Get(permit).GetUID()))
+	receipt := receiptOf(f, permit)
 	f.Get(vault)
 
 	app := l.app(l.space("night"), "app", 3)
@@ -54,6 +54,7 @@ func TestLostStoreLeavesNothingBehindAndDeletesNothingElse(t *testing.T) {
 	f.WaitGone(d.local("ConfigMap", overdue.Name))
 	f.WaitEvent(permit, "GrantsRecovered", until.UTC().Format(time.RFC3339))
 	f.WaitGone(vault)
+	waitOverdue(f, permit, false)
 
 	t.Log("The journal is reported, and no other window captures what it holds")
 	f.WaitEvent(journal, "JournalOrphaned", "create ChangeWindow ${id}-night again")
@@ -108,6 +109,120 @@ spec:
 	for _, imitation := range imitations {
 		f.Equal("marks of "+imitation.String(), f.Get(imitation).GetLabels()[marks.CreatedBy], string(marks.Permits))
 	}
+}
+
+func TestLostStoreOutlastsAFailedCleanupAndKeepsADamagedReceipt(t *testing.T) {
+	f := alone(t)
+	d := newPermitDesk(f)
+	template := d.offer("token", `defaultDuration: 1h, resources: [{targets: [{apiVersion: v1, kind: Secret, metadata: {name: "{{ .request.name }}"}, stringData: {a: b}}]}]`)
+	held, givenUp, unreadable := d.granted(template, "held"), d.granted(template, "given-up"), d.granted(template, "unreadable")
+	unwanted, damaged := receiptOf(f, givenUp), receiptOf(f, unreadable)
+	vault := refTo("Secret", localcluster.Namespace, "resource-permit-"+string(f.Get(unreadable).GetUID()))
+	f.Patch(damaged, `{stringData: {receipt.json: nonsense}}`)
+	f.Apply(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: "${id}"}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {test: "${id}"}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [secrets]}]
+  validations: [{expression: "false"}]`)
+	obstacle := f.Apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding,
+  metadata: {name: "${id}"}, spec: {policyName: "${id}", validationActions: [Deny]}}`)
+	f.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: probe, namespace: "${id}"}}`)
+	f.Eventually(func() error {
+		err := f.Resource("Secret", d.ID).Delete(f.Ctx(), "probe", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+		return differs("denied", err != nil, true)
+	})
+
+	f.KillServer()
+	f.Must(cluster.WipeTenure())
+	token := d.local("Secret", held.Name)
+	writes := len(f.Writes(token))
+	f.StartSteppedServer(time.Now().Add(2 * time.Hour))
+	f.WaitGone(vault)
+	waitOverdue(f, givenUp, true)
+	f.Delete(unwanted)
+	waitOverdue(f, givenUp, false)
+	f.Eventually(func() error { return differs("tried again", len(f.Writes(token)) > writes+1, true) })
+	waitOverdue(f, held, true)
+	f.Delete(obstacle)
+	f.WaitGone(token)
+	waitOverdue(f, held, false)
+	f.Get(d.local("Secret", givenUp.Name))
+
+	f.Contains(f.ServerLog(), "A receipt is damaged", damaged.Name)
+	f.Get(damaged)
+	f.Delete(damaged)
+}
+
+func TestOlderBackupProlongsNoGrantAndStrandsNoJournal(t *testing.T) {
+	f := alone(t)
+	d, l := newPermitDesk(f), newWindowLab(f)
+	start := time.Now().Truncate(time.Second)
+	f.StartSteppedServer(start)
+	view := d.offer("view", "keepFor: 1h", grantsView)
+	later := fmt.Sprintf("startTime: %q", start.Add(10*time.Minute).UTC().Format(time.RFC3339))
+	running, over := d.request(view, "running", "duration: 2h", later), d.request(view, "over", "duration: 30m", later)
+	approvePermit(d.lead, running)
+	approvePermit(d.lead, over)
+	undecided := d.request(view, "undecided", "duration: 30m")
+	halfway := d.request(d.offer("both", "keepFor: 1h", grantsViewAndNote), "halfway", "duration: 30m")
+	f.WaitPhase(undecided, "Requested")
+	f.WaitPhase(halfway, "Requested")
+	quota := d.refuseConfigMaps()
+	approvePermit(d.lead, halfway)
+	f.WaitPhase(halfway, "Failed")
+	app := l.app(l.space("night"), "app", 3)
+	const freeze = "\n  admission: [{name: frozen, targets: [notes], operations: [DELETE], message: frozen}]"
+	window := l.window("night", labOpenNow, freeze)
+	l.waitState(window, "Active")
+	backup, _, err := storeCommand(f, nil, "backup", "-")
+	f.Must(err)
+
+	f.Delete(quota)
+	approvePermit(d.lead, undecided)
+	f.SetClock(start.Add(10 * time.Minute))
+	for _, permit := range []ref{running, over, undecided, halfway} {
+		f.WaitPhase(permit, "Active")
+	}
+	until := permitTime(f, f.Get(running), "active", "until")
+	l.window("night", labOpenNow, freeze, labDownscale)
+	l.waitReplicas(app, 0)
+
+	f.StopServer()
+	_, _, err = storeCommand(f, backup, "restore", "-", "--replace")
+	f.Must(err)
+	f.StartSteppedServer(start.Add(45 * time.Minute))
+
+	t.Log("A permit that is activated again keeps its end")
+	f.Equal("end", permitTime(f, f.WaitPhase(running, "Active"), "active", "until"), until)
+	t.Log("Permits whose grants are past their end are not granted again")
+	for _, permit := range []ref{over, undecided, halfway} {
+		f.WaitPhase(permit, "Expired")
+		f.WaitGone(d.local("RoleBinding", permit.Name))
+	}
+	t.Log("What was granted after the backup is cleaned up too")
+	f.WaitGone(d.local("ConfigMap", halfway.Name))
+	t.Log("A window that had no actions yet ends its journal")
+	l.suspend(window, true)
+	l.waitReplicas(app, 3)
+	l.waitAtRest(window, "Suspended")
+	d.expire(running)
+}
+
+func receiptOf(f *fixture, permit ref) ref {
+	f.t.Helper()
+	return refTo("Secret", localcluster.Namespace, "permit-receipt-"+string(f.Get(permit).GetUID()))
+}
+
+func waitOverdue(f *fixture, permit ref, want bool) {
+	f.t.Helper()
+	f.Eventually(func() error {
+		_, found := f.Metric("tenure_permit_overdue", `name="`+permit.Name+`"`, `target_namespace="${id}"`)
+		return differs("overdue", found, want)
+	})
 }
 
 // imitateGrant creates an object with all the marks and field managers of another, which it replaces if the name is the same.

@@ -89,7 +89,7 @@ func (s *step) grant(ctx context.Context) (*problem, error) {
 	name, uid := keyOf(s.permit), s.permit.UID
 	batch.Frozen = func(string) bool {
 		latest := s.cached(name)
-		return ended(s.permit, s.now()) || latest != nil && latest.UID == uid && ended(latest, s.now())
+		return s.ended(s.permit, s.now()) || latest != nil && latest.UID == uid && s.ended(latest, s.now())
 	}
 	err = s.Applier.Sync(identity.WithShare(ctx, string(uid)), batch)
 	// The permit may have ended meanwhile, and its cleanup may have missed the last write.
@@ -104,7 +104,7 @@ func (s *step) grant(ctx context.Context) (*problem, error) {
 	return because(addons.ReasonResourceApplyFailed, cmp.Or(s.itemFailures(ledger.Applying), receiptErr)), nil
 }
 
-// startClock leaves a running clock alone: a retry never moves the end.
+// startClock leaves a running clock alone: neither a retry nor a restored backup moves the end.
 func (s *step) startClock(status *addons.ResourcePermitStatus) {
 	if status.Active != nil {
 		return
@@ -113,6 +113,9 @@ func (s *step) startClock(status *addons.ResourcePermitStatus) {
 	status.Active = &addons.ActivePeriod{From: metav1.NewTime(from)}
 	if duration := status.Request.Duration.Value(); duration > 0 {
 		status.Active.Until = new(metav1.NewTime(from.Add(duration).Truncate(time.Second)))
+	}
+	if end, found := s.earlierEnd(s.permit.UID); found && (status.Active.Until == nil || end.Before(status.Active.Until.Time)) {
+		status.Active.Until = new(metav1.NewTime(end))
 	}
 }
 

@@ -24,16 +24,20 @@ import (
 )
 
 // deadline is when a permit expires by itself, if it does.
-func deadline(permit *addons.ResourcePermit) (time.Time, bool) {
+func (r *Reconciler) deadline(permit *addons.ResourcePermit) (time.Time, bool) {
 	if active := permit.Status.Active; active != nil && active.Until != nil {
 		return active.Until.Time, true
 	}
-	return phase.ReviewDeadline(permit)
+	at, limited := phase.ReviewDeadline(permit)
+	if end, found := r.earlierEnd(permit.UID); found && (!limited || end.Before(at)) {
+		return end, true
+	}
+	return at, limited
 }
 
 // ended reports whether a permit may no longer hold anything.
-func ended(permit *addons.ResourcePermit, now time.Time) bool {
-	at, limited := deadline(permit)
+func (r *Reconciler) ended(permit *addons.ResourcePermit, now time.Time) bool {
+	at, limited := r.deadline(permit)
 	return permit.Status.Phase == addons.PhaseExpired || permit.DeletionTimestamp != nil || limited && !now.Before(at)
 }
 
@@ -44,8 +48,8 @@ func (r *Reconciler) syncExpiry(ctx context.Context, name key) error {
 	if permit == nil {
 		return nil
 	}
-	if !ended(permit, now) {
-		if at, limited := deadline(permit); limited {
+	if !r.ended(permit, now) {
+		if at, limited := r.deadline(permit); limited {
 			r.expiry.AddAfter(name, min(at.Sub(now), maxSleep))
 		}
 		return nil

@@ -55,7 +55,11 @@ func (r *Reconciler) overdue() sets.Set[key] {
 			continue
 		}
 		name := key{Namespace: parent.Namespace, Name: parent.Name}
-		if permit := r.cached(name); permit == nil || permit.UID != parent.UID || ended(permit, now) {
+		if permit := r.cached(name); permit != nil && permit.UID == parent.UID {
+			if r.ended(permit, now) {
+				names.Insert(name)
+			}
+		} else if until, recovered := recoveredEnd(r.Applier.Ledger.OfParent(parent.UID)); !recovered || !now.Before(until) {
 			names.Insert(name)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/tenure-k8s/tenure/internal/marks"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/apply"
@@ -25,6 +26,9 @@ const (
 	receiptPrefix = "permit-receipt-"
 	receiptKey    = "receipt.json"
 )
+
+// errDamaged means that a receipt is there, and cannot be used.
+var errDamaged = errors.New("the Secret does not hold a receipt")
 
 // receipt is what it takes to end a permit once the store is lost. Marks would
 // not do: anyone may write them on a new object, and they hold no deletion policy.
@@ -94,21 +98,40 @@ func (s receipts) store(ctx context.Context, r receipt) error {
 	return nil
 }
 
-// list returns the receipts that can be used, and an error for the others.
+// list returns the receipts that can be used, and logs the others.
 func (s receipts) list(ctx context.Context) (found []receipt, err error) {
 	secrets, err := s.secrets.List(ctx, metav1.ListOptions{LabelSelector: receiptLabel})
 	if err != nil {
 		return nil, fmt.Errorf("list the receipts of permits: %w", err)
 	}
 	for _, secret := range secrets.Items {
-		var r receipt
-		if json.Unmarshal(secret.Data[receiptKey], &r) != nil || !r.complete() {
-			err = errors.Join(err, fmt.Errorf("the receipt in Secret %s/%s is damaged", secret.Namespace, secret.Name))
-			continue
+		if r, err := decodeReceipt(&secret); err != nil {
+			klog.FromContext(ctx).Error(err, "A receipt is damaged: if its permit is gone, remove that permit's objects by hand", "secret", klog.KObj(&secret))
+		} else {
+			found = append(found, *r)
 		}
-		found = append(found, r)
 	}
-	return found, err
+	return found, nil
+}
+
+// get returns nil if the permit has no receipt.
+func (s receipts) get(ctx context.Context, permit types.UID) (*receipt, error) {
+	secret, err := s.secrets.Get(ctx, receiptPrefix+string(permit), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the receipt of a permit: %w", err)
+	}
+	return decodeReceipt(secret)
+}
+
+func decodeReceipt(secret *corev1.Secret) (*receipt, error) {
+	r := &receipt{}
+	if json.Unmarshal(secret.Data[receiptKey], r) != nil || !r.complete() {
+		return nil, errDamaged
+	}
+	return r, nil
 }
 
 // complete guards against the empty values: no identity means the server, and no UID any object.

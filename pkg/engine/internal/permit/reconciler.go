@@ -63,6 +63,8 @@ type Reconciler struct {
 	receipts   receipts
 	// vanished holds permits that were deleted with claims still on record.
 	vanished *loop.Queue[ledger.Parent]
+	// earlierEnds maps a permit's UID to the end in its receipt, if the store does not show it as activated.
+	earlierEnds sync.Map
 }
 
 // New registers the Reconciler's handlers.
@@ -110,10 +112,11 @@ func (r *Reconciler) Run(ctx context.Context) {
 	defer overdueMetrics.reconciler.Store(nil)
 	var group sync.WaitGroup
 	group.Go(func() { r.expiry.Run(ctx, workers, r.syncExpiry) })
-	group.Go(func() { r.work.Run(ctx, workers, r.sync) })
 	group.Go(func() { r.templates.Run(ctx, 2, r.syncTemplate) })
+	// Nothing is granted, and no receipt deleted, until it is known what was granted before.
+	r.takeStock(ctx)
 	group.Go(func() { r.vanished.Run(ctx, 2, r.syncVanished) })
-	r.searchVanished(ctx)
+	r.work.Run(ctx, workers, r.sync)
 	group.Wait()
 	resetMetrics()
 }
@@ -147,7 +150,7 @@ func (r *Reconciler) sync(ctx context.Context, name key) error {
 	if err := s.announce(ctx); err != nil {
 		return err
 	}
-	if ended(s.permit, s.now()) {
+	if r.ended(s.permit, s.now()) {
 		return s.wrapUp(ctx)
 	}
 	if err := s.setFinalizer(ctx, true); err != nil {

@@ -67,10 +67,8 @@ func (p *pass) reconcile(ctx context.Context) error {
 // load finds the journal. Status counts its participants before the first
 // patch and until after the last, so a count without a journal is a loss.
 func (p *pass) load(ctx context.Context) (err error) {
-	if len(p.window.Spec.Actions) == 0 && !p.holdsFinalizer() && p.window.Status.PendingResources == 0 {
-		return nil
-	}
-	if p.journal, err = p.store.load(ctx); p.journal == nil && err == nil {
+	// Even a window with no actions can have one, if it came back from an older backup.
+	if p.journal, err = p.store.load(ctx); p.journal == nil && err == nil && len(p.window.Spec.Actions) > 0 {
 		err = p.takeOver(ctx)
 	}
 	damaged := errors.Is(err, errDamaged)
