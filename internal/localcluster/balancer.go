@@ -50,13 +50,19 @@ func (b *balancer) add(port int) {
 }
 
 // remove also closes the backend's connections.
-func (b *balancer) remove(port int) {
+func (b *balancer) remove(port int) { b.drain(port)() }
+
+// drain gives the backend no new connections. The result closes those that it has.
+func (b *balancer) drain(port int) (disconnect func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if i := slices.IndexFunc(b.backends, func(to *backend) bool { return to.port == port }); i >= 0 {
-		b.backends[i].cancel()
-		b.backends = slices.Delete(b.backends, i, i+1)
+	i := slices.IndexFunc(b.backends, func(to *backend) bool { return to.port == port })
+	if i < 0 {
+		return func() {}
 	}
+	disconnect = b.backends[i].cancel
+	b.backends = slices.Delete(b.backends, i, i+1)
+	return disconnect
 }
 
 func (b *balancer) next() *backend {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strconv"
@@ -68,7 +67,6 @@ func link(target, path string) error {
 	return os.Symlink(target, path)
 }
 
-// startEtcd requires client certificates: other users share the loopback interface.
 func (c *Cluster) startEtcd(ctx context.Context) error {
 	say(c.opts.Progress, "Starting etcd")
 	program, err := EtcdProgram(ctx, c.opts.Root)
@@ -76,29 +74,27 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		return err
 	}
 	client, peer := "https://"+address(c.ports.Etcd), "https://"+address(c.ports.EtcdPeer)
-	args := []string{
-		"--listen-client-urls=" + client, "--advertise-client-urls=" + client,
-		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer,
-		"--initial-cluster=default=" + peer,
-		"--heartbeat-interval=20", "--election-timeout=200",
+	args := append(c.etcdFlags(client, peer), "--initial-cluster=default="+peer, "--heartbeat-interval=20", "--election-timeout=200")
+	if err := c.etcd.start(program, args...); err != nil {
+		return err
+	}
+	return c.etcd.await(ctx, listens(c.ports.Etcd))
+}
+
+// etcdFlags require client certificates: other users share the loopback interface.
+func (c *Cluster) etcdFlags(clientURL, peerURL string) []string {
+	flags := []string{
+		"--listen-client-urls=" + clientURL, "--advertise-client-urls=" + clientURL,
+		"--listen-peer-urls=" + peerURL, "--initial-advertise-peer-urls=" + peerURL,
 		"--enable-grpc-gateway=false",
 		"--log-level=warn",
 		"--unsafe-no-fsync=" + strconv.FormatBool(c.opts.NoSync),
 	}
 	for _, prefix := range []string{"--", "--peer-"} {
-		args = append(args, prefix+"client-cert-auth", prefix+"trusted-ca-file="+c.certFile(etcdCAPair),
+		flags = append(flags, prefix+"client-cert-auth", prefix+"trusted-ca-file="+c.certFile(etcdCAPair),
 			prefix+"cert-file="+c.certFile(etcdPair), prefix+"key-file="+c.keyFile(etcdPair))
 	}
-	if err := c.etcd.start(program, args...); err != nil {
-		return err
-	}
-	return c.etcd.await(ctx, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address(c.ports.Etcd))
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	return flags
 }
 
 func (c *Cluster) launchAPIServer(context.Context) error {

@@ -1,6 +1,7 @@
 package localcluster
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ type ports struct {
 	APIServer int `json:"apiServer"`
 	Tenure    int `json:"tenure"`
 }
+
+func (p *ports) all() []int { return []int{p.Etcd, p.EtcdPeer, p.APIServer, p.Tenure} }
 
 func (p *ports) load(path string) error {
 	data, err := os.ReadFile(path)
@@ -41,7 +44,7 @@ func (c *Cluster) reserve(fields ...*int) error {
 		if *port != 0 && isFree(*port) {
 			continue
 		}
-		free, err := FreePort(c.ports.Etcd, c.ports.EtcdPeer, c.ports.APIServer, c.ports.Tenure)
+		free, err := FreePort(c.ports.all()...)
 		if err != nil {
 			return err
 		}
@@ -64,6 +67,30 @@ func FreePort(except ...int) (int, error) {
 		}
 	}
 	return 0, fmt.Errorf("found no free port on %s from %d to %d", loopback, first, first+count-1)
+}
+
+// freePorts finds different ports, none of which the cluster keeps for itself.
+func (c *Cluster) freePorts(count int) ([]int, error) {
+	taken := c.ports.all()
+	for range count {
+		port, err := FreePort(taken...)
+		if err != nil {
+			return nil, err
+		}
+		taken = append(taken, port)
+	}
+	return taken[len(taken)-count:], nil
+}
+
+// listens is a check for await.
+func listens(port int) func(context.Context) error {
+	return func(ctx context.Context) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address(port))
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
 }
 
 func isFree(port int) bool {

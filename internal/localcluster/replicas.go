@@ -5,38 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 )
 
-// ReplicaSet is several servers behind one address, on an etcd of several members.
+// ReplicaSet is several servers behind one address.
 type ReplicaSet struct {
 	Replicas []*Replica
-	Members  []*Member
 
 	cluster  *Cluster
 	balancer *balancer
-	// ports are those handed out, which may not be bound yet.
-	ports []int
-}
-
-// ReplicaSetOptions sizes a ReplicaSet.
-type ReplicaSetOptions struct {
-	// Dir holds the members' data. The logs are in the cluster's folder.
-	Dir               string
-	Replicas, Members int
-	// Flags are added to each server's.
-	Flags []string
-}
-
-// Member is one member of a ReplicaSet's etcd.
-type Member struct {
-	// URL is where it serves clients, without TLS.
-	URL     string
-	process *process
+	// local holds the flags that tie a server to this cluster.
+	local []string
 }
 
 // Replica is one server of a ReplicaSet.
@@ -47,106 +28,53 @@ type Replica struct {
 	args    []string
 }
 
-// StartReplicaSet takes the place of the cluster's own server, with an empty
-// store. After Close, StartTenure brings that server back.
-func (c *Cluster) StartReplicaSet(ctx context.Context, opts ReplicaSetOptions) (*ReplicaSet, error) {
+// StartReplicaSet takes the place of the cluster's own server. The flags must
+// name an ExternalEtcd. After Close, StartTenure brings that server back.
+func (c *Cluster) StartReplicaSet(ctx context.Context, replicas int, flags ...string) (s *ReplicaSet, err error) {
 	if err := c.StopTenure(); err != nil {
 		return nil, err
 	}
-	args, err := c.prepareTenure(ctx)
-	if err != nil {
+	s = &ReplicaSet{cluster: c}
+	if s.local, err = c.prepareTenure(ctx); err != nil {
 		return nil, err
 	}
-	s := &ReplicaSet{cluster: c}
 	if s.balancer, err = newBalancer(c.ports.Tenure); err != nil {
 		return nil, err
 	}
-	if err = s.startMembers(ctx, opts); err == nil {
-		err = s.startReplicas(ctx, opts, args)
-	}
-	if err != nil {
+	if err := s.Add(ctx, replicas, flags...); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-// Close kills every process of the set.
+// Close kills every replica.
 func (s *ReplicaSet) Close() error {
 	err := s.balancer.listener.Close()
 	for _, replica := range s.Replicas {
 		err = errors.Join(err, replica.Kill())
 	}
-	for _, member := range s.Members {
-		err = errors.Join(err, member.Kill())
-	}
 	return err
 }
 
-// Endpoints lists the members' URLs.
-func (s *ReplicaSet) Endpoints() (urls []string) {
-	for _, member := range s.Members {
-		urls = append(urls, member.URL)
-	}
-	return urls
-}
-
-func (s *ReplicaSet) freePorts(count int) ([]int, error) {
-	for range count {
-		port, err := FreePort(s.ports...)
-		if err != nil {
-			return nil, err
-		}
-		s.ports = append(s.ports, port)
-	}
-	return s.ports[len(s.ports)-count:], nil
-}
-
-func (s *ReplicaSet) startMembers(ctx context.Context, opts ReplicaSetOptions) error {
-	program, err := EtcdProgram(ctx, s.cluster.opts.Root)
+// Add starts more replicas all at once, as a Deployment does, and waits until they serve.
+func (s *ReplicaSet) Add(ctx context.Context, count int, flags ...string) error {
+	ports, err := s.cluster.freePorts(count)
 	if err != nil {
 		return err
 	}
-	ports, err := s.freePorts(2 * opts.Members)
-	if err != nil {
-		return err
-	}
-	var peers []string
-	for i, port := range ports[:opts.Members] {
-		peers = append(peers, fmt.Sprintf("member-%d=http://%s", i, address(port)))
-	}
-	for i, port := range ports[opts.Members:] {
-		id, peer, _ := strings.Cut(peers[i], "=")
-		member := &Member{URL: "http://" + address(port), process: s.cluster.newProcess(id, "--data-dir="+filepath.Join(opts.Dir, id))}
-		s.Members = append(s.Members, member)
-		err := member.process.start(program, "--name="+id, "--initial-cluster="+strings.Join(peers, ","),
-			"--listen-client-urls="+member.URL, "--advertise-client-urls="+member.URL,
-			"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer,
-			"--log-level=warn", "--unsafe-no-fsync="+strconv.FormatBool(s.cluster.opts.NoSync))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// startReplicas starts them all at once, as a new Deployment does.
-func (s *ReplicaSet) startReplicas(ctx context.Context, opts ReplicaSetOptions, args []string) error {
-	ports, err := s.freePorts(opts.Replicas)
-	if err != nil {
-		return err
-	}
+	first := len(s.Replicas)
 	for i, port := range ports {
-		id := fmt.Sprint("replica-", i)
+		id := fmt.Sprint("replica-", first+i)
 		replica := &Replica{
-			set: s, port: port, process: s.cluster.newProcess(id, "--data-dir="+filepath.Join(opts.Dir, id)),
-			args: slices.Concat(args, opts.Flags, []string{"--secure-port=" + strconv.Itoa(port), "--etcd-servers=" + strings.Join(s.Endpoints(), ",")}),
+			set: s, port: port, process: s.cluster.newProcess(id, "--data-dir="+s.cluster.path(id)),
+			args: slices.Concat(flags, s.local, []string{"--secure-port=" + strconv.Itoa(port)}),
 		}
 		s.Replicas = append(s.Replicas, replica)
 		if err := replica.launch(); err != nil {
 			return err
 		}
 	}
-	for _, replica := range s.Replicas {
+	for _, replica := range s.Replicas[first:] {
 		if err := replica.admit(ctx); err != nil {
 			return err
 		}
@@ -154,15 +82,18 @@ func (s *ReplicaSet) startReplicas(ctx context.Context, opts ReplicaSetOptions, 
 	return nil
 }
 
-// Kill ends the member with SIGKILL.
-func (m *Member) Kill() error { return m.process.kill() }
-
 // Start brings back a replica that was killed, and waits until it serves.
 func (r *Replica) Start(ctx context.Context) error {
 	if err := r.launch(); err != nil {
 		return err
 	}
 	return r.admit(ctx)
+}
+
+// Stop ends the replica as a pod ends: it gets SIGTERM and no new connections, and keeps those that it has.
+func (r *Replica) Stop() error {
+	defer r.set.balancer.drain(r.port)()
+	return r.process.end(syscall.SIGTERM)
 }
 
 // Kill ends the replica with SIGKILL.

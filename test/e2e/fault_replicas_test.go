@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
 
 	"github.com/tenure-k8s/tenure/internal/localcluster"
 )
@@ -22,9 +23,8 @@ const (
 func TestFaultReplicasFailOver(t *testing.T) {
 	const concurrency = 2
 	f := alone(t)
-	set, err := cluster.StartReplicaSet(f.Ctx(), localcluster.ReplicaSetOptions{
-		Dir: t.TempDir(), Replicas: 2, Members: 3, Flags: []string{"--lease-duration=5s", fmt.Sprint("--concurrency=", concurrency)},
-	})
+	etcd := startExternalEtcd(f, cluster, 3)
+	set, err := cluster.StartReplicaSet(f.Ctx(), 2, append(etcd.Flags(), "--lease-duration=5s", fmt.Sprint("--concurrency=", concurrency))...)
 	f.Must(err)
 	// Ahead of the fixture's cleanup, which brings the usual server back.
 	defer func() { f.Must(set.Close()) }()
@@ -41,7 +41,7 @@ func TestFaultReplicasFailOver(t *testing.T) {
 
 	t.Log("etcd's leader is lost in a fall")
 	release = l.turnUntil(byReplication, 5, 1)
-	f.Must(leadingMember(f, set).Kill())
+	f.Must(leadingMember(f, etcd).Kill())
 	release()
 	l.keepsAnswering()
 	l.settle()
@@ -69,12 +69,23 @@ func TestFaultReplicasFailOver(t *testing.T) {
 	f.WaitGone(tenant)
 }
 
+func startExternalEtcd(f *fixture, in *localcluster.Cluster, members int) *localcluster.ExternalEtcd {
+	f.t.Helper()
+	etcd, err := in.StartExternalEtcd(f.Ctx(), f.t.TempDir(), members)
+	f.Must(err)
+	f.t.Cleanup(func() { f.Must(etcd.Close()) })
+	return etcd
+}
+
+// touch is a write that changes nothing that matters.
+func touch(f *fixture, r ref) error {
+	return f.TryPatch(r, fmt.Sprintf(`{metadata: {annotations: {probed: "%d"}}}`, time.Now().UnixNano()))
+}
+
 // keepsAnswering allows for the requests that were on a broken connection, and then for no failure.
 func (l *faultLab) keepsAnswering() {
 	l.t.Helper()
-	write := func() error {
-		return l.TryPatch(l.template, fmt.Sprintf(`{metadata: {annotations: {probed: "%d"}}}`, time.Now().UnixNano()))
-	}
+	write := func() error { return touch(l.fixture, l.template) }
 	l.Eventually(write)
 	l.Consistently(time.Second/2, write)
 }
@@ -114,13 +125,17 @@ func leadingReplica(f *fixture, replicas ...*localcluster.Replica) (leader *loca
 	return leader
 }
 
-func leadingMember(f *fixture, set *localcluster.ReplicaSet) (leader *localcluster.Member) {
+func leadingMember(f *fixture, etcd *localcluster.ExternalEtcd) (leader *localcluster.Member) {
 	f.t.Helper()
-	client, err := clientv3.New(clientv3.Config{Endpoints: set.Endpoints(), Logger: zap.NewNop()})
+	credentials, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
+		CAFile: etcd.ClientDir + "/ca.crt", CertFile: etcd.ClientDir + "/tls.crt", KeyFile: etcd.ClientDir + "/tls.key",
+	}})
+	f.Must(err)
+	client, err := clientv3.New(clientv3.Config{Endpoints: etcd.Endpoints(), TLS: credentials, Logger: zap.NewNop()})
 	f.Must(err)
 	defer func() { _ = client.Close() }()
 	f.Eventually(func() error {
-		for _, leader = range set.Members {
+		for _, leader = range etcd.Members {
 			if status, err := client.Status(f.Ctx(), leader.URL); err != nil || status.Leader == status.Header.MemberId {
 				return err
 			}

@@ -93,6 +93,18 @@ func (s *helmSite) startServer() {
 	s.Must(s.plane.StartTenureAsPod(s.Ctx(), pod.Containers[0].Args))
 }
 
+// serverArgs are the Deployment's, with the folder of an etcd's client files in place of the mounted Secret.
+func (s *helmSite) serverArgs(etcd *localcluster.ExternalEtcd) []string {
+	s.t.Helper()
+	container := s.serverPod().Containers[0]
+	mount := slices.IndexFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "etcd-tls" })
+	s.Equal("the etcd's Secret is mounted", mount >= 0, true)
+	for i, arg := range container.Args {
+		container.Args[i] = strings.Replace(arg, container.VolumeMounts[mount].MountPath, etcd.ClientDir, 1)
+	}
+	return container.Args
+}
+
 // kubeconfigOf writes a kubeconfig with a token of an account in the server's namespace.
 func (s *helmSite) kubeconfigOf(account string) string {
 	s.t.Helper()

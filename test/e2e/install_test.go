@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"errors"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -97,7 +100,9 @@ spec:
 
 	_, err = s.run(s.plane.Kubectl(), "apply", "--dry-run=server", "-k", fromRoot("artifacts/manifests"))
 	s.Must(err)
-	s.spreadsReplicas()
+	etcd := startExternalEtcd(s.fixture, s.plane, 1)
+	s.spreadsReplicas(etcd)
+	s.upgradesWithoutAGap(desk, etcd)
 }
 
 func (s *helmSite) refusesBadValues() {
@@ -134,9 +139,8 @@ func (s *helmSite) installsRestricted() {
 	}
 }
 
-// spreadsReplicas starts no server.
-func (s *helmSite) spreadsReplicas() {
-	s.helm("install", "tenure", chartPath, "--set=externalEtcd.servers={https://127.0.0.1:1,https://127.0.0.1:2},externalEtcd.tlsSecret=etcd",
+func (s *helmSite) spreadsReplicas(etcd *localcluster.ExternalEtcd) {
+	s.helm("install", "tenure", chartPath, "--set=externalEtcd.servers={"+etcd.Members[0].URL+"},externalEtcd.tlsSecret=etcd",
 		"--set=port=9443,apis.replications=false")
 	deployment := s.Get(refTo("Deployment", localcluster.Namespace, "tenure"))
 	s.Equal("replicas", deployment.Text("spec", "replicas"), "2")
@@ -148,10 +152,37 @@ func (s *helmSite) spreadsReplicas() {
 	s.Must(s.admit(pod))
 	s.Equal("spread constraints", len(pod.TopologySpreadConstraints), 2)
 	s.Equal("port", pod.Containers[0].Ports[0].ContainerPort, int32(9443))
-	// The server knows every flag, and gets as far as looking for its cluster.
-	out, _ := s.run(tenureBinary, pod.Containers[0].Args...)
-	s.Contains(out, "--kubeconfig is required outside a pod")
-	s.Contains(strings.Join(pod.Containers[0].Args, " "),
-		"--etcd-servers=https://127.0.0.1:1,https://127.0.0.1:2", "--secure-port=9443", "--enable-replications=false")
+	s.Contains(strings.Join(pod.Containers[0].Args, " "), "--secure-port=9443", "--enable-replications=false")
 	s.Contains(s.helm("template", chartPath, "--set=hostNetwork=true"), "hostNetwork: true", "ClusterFirstWithHostNet")
+}
+
+// upgradesWithoutAGap replaces the replicas as the Deployment would, under a client that allows no failure.
+func (s *helmSite) upgradesWithoutAGap(desk *permitDesk, etcd *localcluster.ExternalEtcd) {
+	s.Must(s.plane.RouteService(s.Ctx()))
+	set, err := s.plane.StartReplicaSet(s.Ctx(), 2, s.serverArgs(etcd)...)
+	s.Must(err)
+	defer func() { s.Must(set.Close()) }()
+	template := desk.offer("view", grantsView)
+	permit := desk.granted(template, "across")
+
+	s.helm("upgrade", "tenure", chartPath, "--reuse-values", "--set=extraArgs={--concurrency=4}")
+	args, rolled := s.serverArgs(etcd), make(chan error, 1)
+	go func() {
+		var err error
+		for _, old := range set.Replicas {
+			err = errors.Join(err, set.Add(s.t.Context(), 1, args...), old.Stop())
+		}
+		rolled <- err
+	}()
+	var failures error
+	for ; len(rolled) == 0; time.Sleep(20 * time.Millisecond) {
+		failures = errors.Join(failures, touch(s.fixture, template))
+	}
+	s.Must(errors.Join(<-rolled, failures))
+
+	desk.expire(permit)
+	s.WaitGone(desk.local("RoleBinding", permit.Name))
+	log, err := s.run(tenureBinary, append([]string{"backup", filepath.Join(s.home, "backup")}, etcd.Flags()...)...)
+	s.Must(err)
+	s.Contains(log, "Saved ")
 }
