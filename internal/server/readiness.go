@@ -5,8 +5,14 @@ import (
 	"sync"
 
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/component-base/metrics/prometheus/slis"
 	"k8s.io/klog/v2"
 )
+
+// The library serves the checks' results only at /metrics/slis, which would take a second scrape.
+func init() { slis.Register(legacyregistry.DefaultGatherer.(metrics.KubeRegistry)) }
 
 // withLoggedCauses has each check log why it fails. /readyz withholds the
 // cause, as anyone may ask, and the library logs it only at a raised verbosity.
