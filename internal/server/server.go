@@ -160,6 +160,7 @@ func (s *server) newEngine() (*engine.Engine, error) {
 		Loopback:      s.loopback(),
 		Store:         s.store,
 		StorePrefix:   s.storePrefix("engine"),
+		StoreStampKey: store.FormatKey(o.recommended.Etcd.StorageConfig.Prefix),
 		LeaseDuration: o.leaseDuration,
 		SoleReplica:   s.soleReplica,
 		Accounts:      o.accounts,

@@ -32,6 +32,8 @@ type Config struct {
 	// Store holds the ledger and the election, under StorePrefix.
 	Store       *clientv3.Client
 	StorePrefix string
+	// StoreStampKey is written when the store is made or restored. Older ledger entries may be behind the cluster.
+	StoreStampKey string
 	// SoleReplica says that no other process can use the store, so an election left behind by a crash is void.
 	SoleReplica bool
 	// LeaseDuration is how long a silent leader is waited for, in whole seconds and at least MinLeaseDuration.
@@ -73,7 +75,7 @@ func New(config Config) (*Engine, error) {
 		return nil, fmt.Errorf("the engine's lease must last whole seconds, and at least %s", MinLeaseDuration)
 	}
 	return &Engine{
-		config: config, store: ledger.Store{Client: config.Store, Prefix: config.StorePrefix},
+		config: config, store: ledger.Store{Client: config.Store, Prefix: config.StorePrefix, StampKey: config.StoreStampKey},
 		previewClients: sync.OnceValues(func() (*previewClients, error) { return newPreviewClients(config) }),
 	}, nil
 }

@@ -125,17 +125,12 @@ resources:
     providers:
       - secretbox: {keys: [{name: first, secret: `+base64.StdEncoding.EncodeToString([]byte((rand.Text() + rand.Text())[:32]))+`}]}
       - identity: {}`),
-		"--audit-policy-file=" + file("policy.yaml", `{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, verbs: [patch]}]}`),
+		"--audit-policy-file=" + file("policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [patch]}]"),
 		"--audit-log-path=" + filepath.Join(dir, "audit.log"),
 	}
-	// The shared store must stay readable without the key.
-	f.StopServer()
-	shared := cluster.TenureDataDir() + ".shared"
-	f.Must(os.Rename(cluster.TenureDataDir(), shared))
-	t.Cleanup(func() {
-		f.Must(cluster.WipeTenure())
-		f.Must(os.Rename(shared, cluster.TenureDataDir()))
-	})
+	// The store must start below the quota, and later tests have no key.
+	f.Must(cluster.WipeTenure())
+	defer func() { f.Must(cluster.WipeTenure()) }()
 	f.StartServer(append(flags, "--data-quota-bytes=1048576")...)
 
 	const template = `{apiVersion: addons.projectcapsule.dev/v1beta2, kind: ResourcePermitTemplate,

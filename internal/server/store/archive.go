@@ -77,7 +77,7 @@ func ReadArchive(r io.Reader) (*Archive, error) {
 			return nil, damaged(fmt.Errorf("it holds %d of %d keys", len(a.records), a.Keys))
 		case err != nil:
 			return nil, damaged(err)
-		case !strings.HasPrefix(next.Key, root(a.Prefix)) || next.Key == formatKey(a.Prefix):
+		case !strings.HasPrefix(next.Key, root(a.Prefix)) || next.Key == FormatKey(a.Prefix):
 			return nil, damaged(fmt.Errorf("the key %.80q does not belong in it", next.Key))
 		}
 		a.records = append(a.records, next)

@@ -55,7 +55,7 @@ func BackupEmbedded(ctx context.Context, dir, prefix string) (*Archive, error) {
 
 // readFormat also fixes the revision.
 func (a *Archive) readFormat(ctx context.Context, kv clientv3.KV) error {
-	key := formatKey(a.Prefix)
+	key := FormatKey(a.Prefix)
 	stored, err := do(ctx, kv, clientv3.OpGet(key))
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (a *Archive) readKeys(ctx context.Context, kv clientv3.KV) error {
 		page := result.Get()
 		for _, found := range page.Kvs {
 			// A key with a lease belongs to a running process: an election, a lock or a reservation.
-			if key := string(found.Key); found.Lease == 0 && key != formatKey(a.Prefix) {
+			if key := string(found.Key); found.Lease == 0 && key != FormatKey(a.Prefix) {
 				a.records = append(a.records, record{Key: key, Value: found.Value})
 			}
 		}

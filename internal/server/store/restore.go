@@ -75,7 +75,7 @@ func (a *Archive) Restore(ctx context.Context, to storagebackend.TransportConfig
 	}
 	defer func() { _ = client.Close() }()
 
-	key := formatKey(a.Prefix)
+	key := FormatKey(a.Prefix)
 	current, err := do(ctx, client, clientv3.OpGet(key))
 	if err != nil {
 		return err

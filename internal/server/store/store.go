@@ -63,7 +63,8 @@ func root(prefix string) string {
 	return strings.TrimSuffix(path.Join("/", prefix), "/") + "/"
 }
 
-func formatKey(prefix string) string {
+// FormatKey is the first key that a new store is given, and the last that a restore writes.
+func FormatKey(prefix string) string {
 	return root(prefix) + "format"
 }
 
@@ -73,7 +74,7 @@ func checkFormat(ctx context.Context, kv clientv3.KV, prefix string) error {
 	defer cancel()
 
 	// Reading first lets the server start on a store that is over its quota.
-	key := formatKey(prefix)
+	key := FormatKey(prefix)
 	stored, err := kv.Get(ctx, key)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", key, err)

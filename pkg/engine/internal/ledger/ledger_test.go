@@ -214,3 +214,19 @@ func TestStoredFormatIsStable(t *testing.T) {
 		t.Errorf("stored constants are now %q", got)
 	}
 }
+
+func TestContentOfRestoredEntriesIsInDoubt(t *testing.T) {
+	term := newTerm(t)
+	term.store.StampKey = "/t/stamp"
+	restored, written := held("p", "restored"), held("p", "written")
+	restored.Content, written.Content = "hash", "hash"
+	must(t, term.store.commit(t.Context(), term.fence, map[ID]*Entry{restored.ID(): &restored}))
+	_, err := term.store.Client.Put(t.Context(), term.store.StampKey, "")
+	must(t, err)
+	must(t, term.store.commit(t.Context(), term.fence, map[ID]*Entry{written.ID(): &written}))
+
+	book, err := Snapshot(t.Context(), term.store)
+	must(t, err)
+	restored.Content = ""
+	equal(t, "entries", book.OfParent("p"), []*Entry{&restored, &written})
+}

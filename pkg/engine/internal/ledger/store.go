@@ -26,6 +26,8 @@ var ErrFenced = errors.New("the ledger has another leader")
 type Store struct {
 	Client clientv3.KV
 	Prefix string
+	// StampKey, if set, names a key that is older than every entry, except those that a backup brought back.
+	StampKey string
 }
 
 // Fence is the election key, and the revision at which the leader created it.
@@ -47,6 +49,10 @@ func (s Store) OfParent(ctx context.Context, parent types.UID) ([]*Entry, error)
 
 // scan visits, at one revision, the entries whose key contains filter.
 func (s Store) scan(ctx context.Context, filter string, visit func(*Entry)) error {
+	stamped, err := s.stampRevision(ctx)
+	if err != nil {
+		return err
+	}
 	from := s.Prefix + formatPrefix
 	end := clientv3.GetPrefixRangeEnd(from)
 	var revision int64
@@ -63,6 +69,10 @@ func (s Store) scan(ctx context.Context, filter string, visit func(*Entry)) erro
 			if err := json.Unmarshal(kv.Value, entry); err != nil {
 				return fmt.Errorf("read ledger entry %s: %w", kv.Key, err)
 			}
+			if kv.ModRevision < stamped {
+				// Its manager may have written other values since the backup, which no field set would show.
+				entry.Content = ""
+			}
 			visit(entry)
 		}
 		if !page.More {
@@ -73,6 +83,20 @@ func (s Store) scan(ctx context.Context, filter string, visit func(*Entry)) erro
 		}
 		from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
 	}
+}
+
+func (s Store) stampRevision(ctx context.Context) (int64, error) {
+	if s.StampKey == "" {
+		return 0, nil
+	}
+	stamp, err := s.Client.Get(ctx, s.StampKey)
+	if err != nil {
+		return 0, fmt.Errorf("read %s: %w", s.StampKey, err)
+	}
+	if len(stamp.Kvs) == 0 {
+		return 0, nil
+	}
+	return stamp.Kvs[0].ModRevision, nil
 }
 
 // commit stores changes, where nil deletes. If they do not fit one
