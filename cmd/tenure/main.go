@@ -2,6 +2,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"k8s.io/component-base/cli"
@@ -11,5 +12,13 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Run(server.NewCommand(clock.RealClock{})))
+	cmd := server.NewCommand(clock.RealClock{})
+	// A subcommand's error is for the person who ran it, so it is no log line.
+	if found, _, _ := cmd.Find(os.Args[1:]); found == cmd {
+		os.Exit(cli.Run(cmd))
+	}
+	if err := cli.RunNoErrOutput(cmd); err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
 }

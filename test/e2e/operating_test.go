@@ -76,7 +76,7 @@ func TestRestoreRewindsTheStoreAndDeletesNoCopy(t *testing.T) {
 		f.Must(err)
 	}
 	_, refusal, _ := storeCommand(f, backup, "restore", "-", "--replace")
-	f.Contains(refusal, "a server is using it")
+	f.Contains(refusal, "Error: ", "a server is using it")
 
 	// The cluster moves on, so that the restored ledger is behind it.
 	early, late := refTo("ConfigMap", "${id}-web", "early"), refTo("ConfigMap", "${id}-web", "late")
