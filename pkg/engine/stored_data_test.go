@@ -1,4 +1,4 @@
-package engine_test
+package engine
 
 import (
 	"encoding/json"
@@ -18,29 +18,22 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/registry"
 )
 
-func mustOpen(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // restored is a client of a store that was restored from a backup.
 func restored(t *testing.T, backup string) *clientv3.Client {
 	t.Helper()
 	file, err := os.Open(filepath.Join("testdata", backup))
-	mustOpen(t, err)
+	must(t, err)
 	archive, err := store.ReadArchive(file)
-	mustOpen(t, err)
-	mustOpen(t, file.Close())
+	must(t, err)
+	must(t, file.Close())
 	dir := t.TempDir()
 	_, err = archive.RestoreEmbedded(t.Context(), dir, store.RestoreOptions{})
-	mustOpen(t, err)
+	must(t, err)
 	embedded, err := store.StartEmbedded(t.Context(), dir)
-	mustOpen(t, err)
+	must(t, err)
 	t.Cleanup(embedded.Close)
 	client, err := store.Connect(t.Context(), storagebackend.TransportConfig{ServerList: []string{embedded.Endpoint()}}, archive.Prefix)
-	mustOpen(t, err)
+	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -49,10 +42,10 @@ func restored(t *testing.T, backup string) *clientv3.Client {
 func lost(t *testing.T, stored []byte, read any) string {
 	t.Helper()
 	encoded, err := json.Marshal(read)
-	mustOpen(t, err)
+	must(t, err)
 	var before, after any
-	mustOpen(t, json.Unmarshal(stored, &before))
-	mustOpen(t, json.Unmarshal(encoded, &after))
+	must(t, json.Unmarshal(stored, &before))
+	must(t, json.Unmarshal(encoded, &after))
 	added := func(path cmp.Path) bool {
 		was, _ := path.Last().Values()
 		_, isField := path.Last().(cmp.MapIndex)
@@ -66,9 +59,9 @@ func lost(t *testing.T, stored []byte, read any) string {
 func TestDataOfFormatOneOpensWhole(t *testing.T) {
 	client := restored(t, "format-1.backup")
 	book, err := ledger.Snapshot(t.Context(), ledger.Store{Client: client, Prefix: "/tenure/engine"})
-	mustOpen(t, err)
+	must(t, err)
 	all, err := client.Get(t.Context(), "/tenure/", clientv3.WithPrefix())
-	mustOpen(t, err)
+	must(t, err)
 
 	kinds, claims := map[string]bool{}, 0
 	for _, kv := range all.Kvs {
@@ -78,12 +71,12 @@ func TestDataOfFormatOneOpensWhole(t *testing.T) {
 			continue
 		case strings.HasPrefix(key, "/tenure/engine/"):
 			var entry ledger.Entry
-			mustOpen(t, json.Unmarshal(kv.Value, &entry))
+			must(t, json.Unmarshal(kv.Value, &entry))
 			read = book.Get(entry.ID())
 			claims++
 		default:
 			object, kind, err := registry.Codecs.UniversalDeserializer().Decode(kv.Value, nil, nil)
-			mustOpen(t, err)
+			must(t, err)
 			read, kinds[kind.Kind] = object, true
 		}
 		if diff := lost(t, kv.Value, read); diff != "" {

@@ -89,10 +89,10 @@ func (e *Engine) lead(ctx context.Context, lease *lease) error {
 func newTerm(ctx context.Context, config Config, book *ledger.Ledger, lease *lease) (*term, error) {
 	t := &term{Config: config}
 	var err error
-	if t.cluster, err = kubernetes.NewForConfig(fenced(bounded(config.Cluster), lease.check)); err != nil {
+	if t.cluster, err = kubernetes.NewForConfig(identity.Fenced(bounded(config.Cluster), lease.check)); err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	if t.own, err = versioned.NewForConfig(fenced(bounded(config.Loopback), lease.check)); err != nil {
+	if t.own, err = versioned.NewForConfig(identity.Fenced(bounded(config.Loopback), lease.check)); err != nil {
 		return nil, fmt.Errorf("connect to this server: %w", err)
 	}
 	watcher, err := metadata.NewForConfig(bounded(config.Cluster))
@@ -122,7 +122,7 @@ func newTerm(ctx context.Context, config Config, book *ledger.Ledger, lease *lea
 		err = t.addPermits()
 	}
 	if config.Windows && err == nil {
-		err = t.addWindows(lease)
+		err = t.addWindows()
 	}
 	return t, err
 }
@@ -201,13 +201,12 @@ func (t *term) addPermits() error {
 	return nil
 }
 
-func (t *term) addWindows(lease *lease) error {
+func (t *term) addWindows() error {
 	windows, err := window.New(window.Config{
 		Applier:         t.applier,
 		Sources:         t.sources,
 		Events:          t.events,
 		Secrets:         t.cluster.CoreV1().Secrets(t.Accounts.ServerNamespace),
-		Leading:         lease.check,
 		ServerNamespace: t.Accounts.ServerNamespace,
 		Limits:          window.Limits{Participants: t.MaxWindowParticipants, JournalBytes: t.MaxWindowJournalBytes},
 		Client:          t.own.AddonsV1alpha1().ChangeWindows(),

@@ -125,7 +125,8 @@ func leadingReplica(f *fixture, replicas ...*localcluster.Replica) (leader *loca
 	return leader
 }
 
-func leadingMember(f *fixture, etcd *localcluster.ExternalEtcd) (leader *localcluster.Member) {
+// etcdClient lasts as long as the test.
+func etcdClient(f *fixture, etcd *localcluster.ExternalEtcd) *clientv3.Client {
 	f.t.Helper()
 	credentials, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
 		CAFile: etcd.ClientDir + "/ca.crt", CertFile: etcd.ClientDir + "/tls.crt", KeyFile: etcd.ClientDir + "/tls.key",
@@ -133,7 +134,13 @@ func leadingMember(f *fixture, etcd *localcluster.ExternalEtcd) (leader *localcl
 	f.Must(err)
 	client, err := clientv3.New(clientv3.Config{Endpoints: etcd.Endpoints(), TLS: credentials, Logger: zap.NewNop()})
 	f.Must(err)
-	defer func() { _ = client.Close() }()
+	f.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func leadingMember(f *fixture, etcd *localcluster.ExternalEtcd) (leader *localcluster.Member) {
+	f.t.Helper()
+	client := etcdClient(f, etcd)
 	f.Eventually(func() error {
 		for _, leader = range etcd.Members {
 			if status, err := client.Status(f.Ctx(), leader.URL); err != nil || status.Leader == status.Header.MemberId {

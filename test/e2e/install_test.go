@@ -40,7 +40,7 @@ spec:
 	s.Contains(strings.Join(registered, "\n"), "APIService ", "ValidatingWebhookConfiguration ", "MutatingWebhookConfiguration ", "ValidatingAdmissionPolicy ")
 
 	// The hook refuses, and changes nothing.
-	inCluster := []string{"refusing to uninstall", `RoleBinding "${id}/look" is held by a permit`, "change-window-" + string(s.Get(window).GetUID())}
+	inCluster := []string{"refusing to uninstall", `RoleBinding "${id}/look" is held by a permit`, lab.journal(window).Name}
 	log, err := s.uninstall()
 	s.Equal("helm failed", err != nil, true)
 	s.Contains(log, append(inCluster, "ResourcePermit ${id}/look is Active", "ChangeWindow ${id}-night owes a restore")...)

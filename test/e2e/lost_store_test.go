@@ -11,19 +11,12 @@ import (
 	"github.com/tenure-k8s/tenure/internal/marks"
 )
 
-const lostStoreReplication = `
-apiVersion: capsule.clastix.io/v1beta2
-kind: GlobalTenantResource
-metadata: {name: "${id}"}
-spec:
-  tenantSelector: {matchLabels: {test: "${id}"}}
-  resources: [{rawItems: [{apiVersion: v1, kind: ConfigMap, metadata: {name: copy}, data: {a: b}}]}]`
-
 func TestLostStoreLeavesNothingBehindAndDeletesNothingElse(t *testing.T) {
 	f := alone(t)
 	d, l := newPermitDesk(f), newWindowLab(f)
 	f.Tenant("shop", "web")
-	replication, copied := f.Apply(lostStoreReplication), refTo("ConfigMap", "${id}-web", "copy")
+	const notes = "resources: [" + noteBlock + "]"
+	replication, copied := f.hourlyGlobal(notes), noteIn("web")
 	f.WaitReady(replication)
 	copyUID := f.Get(copied).GetUID()
 
@@ -80,7 +73,7 @@ spec:
 
 	t.Log("The manifests take back the copy and the journal")
 	f.Tenant("shop")
-	f.Apply(lostStoreReplication)
+	f.hourlyGlobal(notes)
 	f.WaitText(replication, "1", "status", "size")
 	f.WaitReady(replication)
 	f.Equal("UID of the copy", f.Get(copied).GetUID(), copyUID)
@@ -217,12 +210,14 @@ func receiptOf(f *fixture, permit ref) ref {
 	return refTo("Secret", localcluster.Namespace, "permit-receipt-"+string(f.Get(permit).GetUID()))
 }
 
+func overdueIs(f *fixture, permit ref, want bool) error {
+	_, found := f.Metric("tenure_permit_overdue", `name="`+permit.Name+`"`, `target_namespace="${id}"`)
+	return differs("overdue", found, want)
+}
+
 func waitOverdue(f *fixture, permit ref, want bool) {
 	f.t.Helper()
-	f.Eventually(func() error {
-		_, found := f.Metric("tenure_permit_overdue", `name="`+permit.Name+`"`, `target_namespace="${id}"`)
-		return differs("overdue", found, want)
-	})
+	f.Eventually(func() error { return overdueIs(f, permit, want) })
 }
 
 // imitateGrant creates an object with all the marks and field managers of another, which it replaces if the name is the same.

@@ -88,13 +88,9 @@ subjects: [{kind: User, name: "${id}-scraper"}]`)
 	desk := newPermitDesk(f)
 	permit := desk.granted(desk.offer("note", `resources: [{targets: [
   {apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [example.com/hold]}}]}]`), "late")
-	overdue := func(want bool) error {
-		_, found := f.Metric("tenure_permit_overdue", `name="late"`, `target_namespace="${id}"`)
-		return differs("overdue", found, want)
-	}
-	f.Must(overdue(false))
+	f.Must(overdueIs(f, permit, false))
 	desk.lead.SetPhase(permit, "Expired")
-	f.Eventually(func() error { return overdue(true) })
+	waitOverdue(f, permit, true)
 
 	f.WaitReady(global)
 	f.Eventually(func() error {
@@ -123,7 +119,7 @@ subjects: [{kind: User, name: "${id}-scraper"}]`)
 		})
 	}
 	f.Patch(desk.local("ConfigMap", "held"), `{metadata: {finalizers: null}}`)
-	f.Eventually(func() error { return overdue(false) })
+	waitOverdue(f, permit, false)
 
 	for _, path := range []string{"/metrics", "/readyz/etcd"} {
 		_, err := scrapeAs(f, "${id}-scraper", path)

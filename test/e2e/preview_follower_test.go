@@ -4,8 +4,8 @@ import "testing"
 
 func TestPreviewIsAnsweredByAReplicaThatDoesNotLead(t *testing.T) {
 	f := alone(t)
-	etcd := serverExternalEtcd(f)
-	flags := []string{"--etcd-servers=" + etcd.Endpoints()[0], "--etcd-prefix=/follower"}
+	external := startExternalEtcd(f, cluster, 1)
+	etcd, flags := etcdClient(f, external), append(external.Flags(), "--etcd-prefix=/follower")
 	f.StartServer(flags...)
 	f.Tenant("t", "a")
 	f.WaitReady(f.Apply(previewedGlobal + "  resources:\n" + previewBlock("protect: false", "kept=x", "dropped=x")))

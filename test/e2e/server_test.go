@@ -1,14 +1,11 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
@@ -126,8 +123,8 @@ func TestServerRefusesHalfAGlobalAccount(t *testing.T) {
 
 func TestServerRunsOnAnExternalEtcd(t *testing.T) {
 	f := alone(t)
-	etcd := serverExternalEtcd(f)
-	flags := []string{"--etcd-servers=" + etcd.Endpoints()[0], "--etcd-prefix=/elsewhere"}
+	external := startExternalEtcd(f, cluster, 1)
+	etcd, flags := etcdClient(f, external), append(external.Flags(), "--etcd-prefix=/elsewhere")
 	stored := func(key string) string {
 		found, err := etcd.Get(f.Ctx(), key)
 		f.Must(err)
@@ -145,27 +142,4 @@ func TestServerRunsOnAnExternalEtcd(t *testing.T) {
 	_, err := etcd.Put(f.Ctx(), "/elsewhere/format", "2")
 	f.Must(err)
 	f.Contains(f.ServerRefuses(flags...), "format version 2")
-}
-
-// serverExternalEtcd starts an etcd that lasts as long as the test.
-func serverExternalEtcd(f *fixture) *clientv3.Client {
-	f.t.Helper()
-	program, err := localcluster.EtcdProgram(f.Ctx(), repoRoot)
-	f.Must(err)
-	port, err := localcluster.FreePort()
-	f.Must(err)
-	peerPort, err := localcluster.FreePort(port)
-	f.Must(err)
-	url, peer := fmt.Sprint("http://127.0.0.1:", port), fmt.Sprint("http://127.0.0.1:", peerPort)
-
-	cmd := exec.CommandContext(f.t.Context(), program, "--data-dir="+f.t.TempDir(),
-		"--listen-client-urls="+url, "--advertise-client-urls="+url,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
-	f.Must(cmd.Start())
-	f.t.Cleanup(func() { _ = cmd.Wait() })
-
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, Logger: zap.NewNop()})
-	f.Must(err)
-	f.t.Cleanup(func() { _ = client.Close() })
-	return client
 }

@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
+	"github.com/tenure-k8s/tenure/pkg/engine/windowspec"
 )
 
 // journalHead is the part of a window's journal that says whose it is.
@@ -55,9 +55,7 @@ func (e *exam) checkJournal(secret corev1.Secret, windows []v1alpha1.ChangeWindo
 		return
 	}
 	ends := func(w v1alpha1.ChangeWindow) bool {
-		account := w.Spec.ServiceAccount
-		return strings.HasSuffix(secret.Name, string(w.UID)) || w.Name == head.Window && len(w.Spec.Actions) > 0 && account != nil &&
-			serviceaccount.MakeUsername(account.Namespace, account.Name) == head.Identity
+		return strings.HasSuffix(secret.Name, string(w.UID)) || windowspec.Succeeds(&w, head.Window, head.Identity)
 	}
 	if !slices.ContainsFunc(windows, ends) {
 		e.add(fault, "Secret "+secret.Namespace+"/"+secret.Name, "no ChangeWindow will end this journal",

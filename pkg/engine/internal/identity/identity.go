@@ -57,7 +57,7 @@ func NewClients(config *rest.Config, concurrency int, leading func() error) (*Cl
 	}
 	return &Clients{
 		config:    config,
-		transport: &gatedTransport{next: base, gate: newGate(concurrency), leading: leading},
+		transport: &gatedTransport{next: fence{next: base, leading: leading}, gate: newGate(concurrency)},
 		clients:   map[string]*Client{},
 	}, nil
 }
@@ -115,20 +115,19 @@ func (i *impersonator) RoundTrip(request *http.Request) (*http.Response, error) 
 }
 
 type gatedTransport struct {
-	next    http.RoundTripper
-	gate    *gate
-	leading func() error
+	next http.RoundTripper
+	gate *gate
 }
 
 func (t *gatedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	share, ok := request.Context().Value(shareKey{}).(string)
 	if !ok {
-		return t.send(request)
+		return t.next.RoundTrip(request)
 	}
 	if err := t.gate.enter(request.Context(), share); err != nil {
 		return nil, err
 	}
-	response, err := t.send(request)
+	response, err := t.next.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusTooManyRequests {
 		// The client waits before it tries again. Its place stays empty meanwhile, or another worker would keep up the pressure.
 		time.AfterFunc(retryAfter(response), t.gate.leave)
@@ -141,13 +140,4 @@ func (t *gatedTransport) RoundTrip(request *http.Request) (*http.Response, error
 func retryAfter(response *http.Response) time.Duration {
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Anything else is the least.
 	return time.Duration(min(max(seconds, 1), maxRetryAfterSeconds)) * time.Second
-}
-
-func (t *gatedTransport) send(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet {
-		if err := t.leading(); err != nil {
-			return nil, err
-		}
-	}
-	return t.next.RoundTrip(request)
 }

@@ -152,7 +152,7 @@ func TestThrottledRequestKeepsItsPlaceEmptyUntilItsRetry(t *testing.T) {
 	for header, want := range map[string]time.Duration{"4": 4 * time.Second, "": time.Second, "86400": 30 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			throttled := &answer{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {header}}}
-			gated := &gatedTransport{next: throttled, gate: newGate(1), leading: func() error { return nil }}
+			gated := &gatedTransport{next: throttled, gate: newGate(1)}
 			start := time.Now()
 			if _, err := gated.RoundTrip(new(http.Request).WithContext(WithShare(t.Context(), "a"))); err != nil {
 				t.Fatal(err)

@@ -27,7 +27,7 @@ func Open(ctx context.Context, store Store, fence Fence) (*Ledger, error) {
 		byTarget: map[Target][]*Entry{},
 		byParent: map[types.UID]map[Slot]map[*Entry]struct{}{},
 	}
-	if err := store.scan(ctx, "", l.index); err != nil {
+	if err := store.load(ctx, l.index); err != nil {
 		return nil, err
 	}
 	return l, nil

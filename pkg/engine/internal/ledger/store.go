@@ -39,7 +39,7 @@ type Fence struct {
 // OfParent reads a parent's entries from etcd, for replicas that do not lead.
 func (s Store) OfParent(ctx context.Context, parent types.UID) ([]*Entry, error) {
 	var entries []*Entry
-	err := s.scan(ctx, "/"+url.PathEscape(string(parent))+"/", func(entry *Entry) {
+	err := s.scan(ctx, "/"+url.PathEscape(string(parent))+"/", func(entry *Entry, _ int64) {
 		if entry.Parent.UID == parent {
 			entries = append(entries, entry)
 		}
@@ -47,12 +47,23 @@ func (s Store) OfParent(ctx context.Context, parent types.UID) ([]*Entry, error)
 	return entries, err
 }
 
-// scan visits, at one revision, the entries whose key contains filter.
-func (s Store) scan(ctx context.Context, filter string, visit func(*Entry)) error {
+// load visits every entry. One that a backup brought back loses its content hash: its
+// manager may have written other values since, which no field set would show.
+func (s Store) load(ctx context.Context, visit func(*Entry)) error {
 	stamped, err := s.stampRevision(ctx)
 	if err != nil {
 		return err
 	}
+	return s.scan(ctx, "", func(entry *Entry, written int64) {
+		if written < stamped {
+			entry.Content = ""
+		}
+		visit(entry)
+	})
+}
+
+// scan visits, at one revision, the entries whose key contains filter.
+func (s Store) scan(ctx context.Context, filter string, visit func(entry *Entry, written int64)) error {
 	from := s.Prefix + formatPrefix
 	end := clientv3.GetPrefixRangeEnd(from)
 	var revision int64
@@ -69,11 +80,7 @@ func (s Store) scan(ctx context.Context, filter string, visit func(*Entry)) erro
 			if err := json.Unmarshal(kv.Value, entry); err != nil {
 				return fmt.Errorf("read ledger entry %s: %w", kv.Key, err)
 			}
-			if kv.ModRevision < stamped {
-				// Its manager may have written other values since the backup, which no field set would show.
-				entry.Content = ""
-			}
-			visit(entry)
+			visit(entry, kv.ModRevision)
 		}
 		if !page.More {
 			return nil

@@ -25,8 +25,7 @@ func (r *Reconciler) syncVanished(ctx context.Context, parent ledger.Parent) err
 		r.takeBack(ctx, apply.Parent{Parent: parent, Identity: entries[i].Identity})
 	}
 	receipt, err := r.receipts.get(ctx, parent.UID)
-	damaged := errors.Is(err, errDamaged)
-	if err != nil && !damaged {
+	if err != nil && !errors.Is(err, errDamaged) {
 		return err
 	}
 	// A receipt stands in for the finalizer that was lost. Without either, only access is worth insisting on.

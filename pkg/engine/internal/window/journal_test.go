@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +17,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/identity"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/ledger"
 )
 
@@ -121,8 +125,11 @@ func TestNewerJournalIsNeitherUsedNorTakenForLost(t *testing.T) {
 }
 
 func TestDeposedLeaderWritesNoJournal(t *testing.T) {
-	secrets, deposed := memorySecrets{stored: map[string]*corev1.Secret{}}, errors.New("deposed")
-	s := &store{secrets: fenced{secrets, func() error { return deposed }}, window: "w1"}
+	empty, deposed := httptest.NewServer(http.NotFoundHandler()), errors.New("deposed")
+	defer empty.Close()
+	client, err := coreclient.NewForConfig(identity.Fenced(&rest.Config{Host: empty.URL}, func() error { return deposed }))
+	must(t, err)
+	s := &store{secrets: client.Secrets("tenure-system"), window: "w1"}
 	created := s.create(t.Context(), sampleJournal())
 	s.head = s.secret(0, nil)
 	for _, err := range []error{created, s.save(t.Context(), sampleJournal()), s.delete(t.Context())} {

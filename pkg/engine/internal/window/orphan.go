@@ -11,12 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/klog/v2"
 
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/events"
-	"github.com/tenure-k8s/tenure/pkg/engine/internal/watch"
+	"github.com/tenure-k8s/tenure/pkg/engine/windowspec"
 )
 
 // uidLength tells the name of a journal's head from those of its parts.
@@ -30,11 +29,9 @@ type stray struct {
 	journal *journal
 }
 
-// passesTo reports whether a window may take the journal over. Only with
-// actions has its author been checked for the right to act as the account.
+// passesTo reports whether a window, which may be nil, may take the journal over.
 func (s stray) passesTo(window *addons.ChangeWindow) bool {
-	return s.journal != nil && window != nil && len(window.Spec.Actions) > 0 &&
-		window.Name == s.journal.Window && identityOf(window) == s.journal.Identity
+	return s.journal != nil && window != nil && windowspec.Succeeds(window, s.journal.Window, s.journal.Identity)
 }
 
 func (s stray) remedy() string {
@@ -45,15 +42,9 @@ func (s stray) remedy() string {
 		s.journal.Window, s.journal.Identity)
 }
 
-func identityOf(window *addons.ChangeWindow) string {
-	account := window.Spec.ServiceAccount
-	return serviceaccount.MakeUsername(account.Namespace, account.Name)
-}
-
 func (r *Reconciler) strays(ctx context.Context) (strays []stray, err error) {
 	uids := sets.New[types.UID]()
-	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: r.ServerNamespace, Selector: addons.JournalLabel}
-	_, err = r.Applier.Cluster.List(ctx, scope, func(secret *metav1.PartialObjectMetadata) {
+	_, err = r.Applier.Cluster.List(ctx, r.journalScope(), func(secret *metav1.PartialObjectMetadata) {
 		if uid, ok := strings.CutPrefix(secret.Name, journalPrefix); ok && len(uid) == uidLength {
 			uids.Insert(types.UID(uid))
 		}

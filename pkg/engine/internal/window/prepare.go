@@ -55,7 +55,7 @@ type candidateKey struct {
 // prepare lists, captures and renders.
 func (p *pass) prepare(ctx context.Context, span schedule.Window) (*journal, error) {
 	j := &journal{
-		Version: journalVersion, Window: p.window.Name, Identity: identityOf(p.window),
+		Version: journalVersion, Window: p.window.Name, Identity: windowspec.Username(p.window),
 		Start: span.Start, Opened: p.now.UTC(), OpenUntil: openUntil(span, p.now),
 	}
 	client, err := p.Applier.Clients.For(j.Identity)

@@ -46,10 +46,9 @@ type Config struct {
 	Applier *apply.Applier
 	Sources *watch.Sources
 	Events  *events.Recorder
-	// Secrets holds the journals, in ServerNamespace, as the server.
-	Secrets coreclient.SecretInterface
-	// Leading fails unless this replica is certain to lead.
-	Leading         func() error
+	// Secrets holds the journals, in ServerNamespace, as the server. It must be fenced: a resourceVersion
+	// guards a journal's head alone, so a deposed leader could replace its successor's parts.
+	Secrets         coreclient.SecretInterface
 	ServerNamespace string
 	Limits          Limits
 	Client          addonsclient.ChangeWindowInterface
@@ -84,14 +83,17 @@ func New(config Config) (*Reconciler, error) {
 
 // Run reconciles until ctx ends. The informer must have synced.
 func (r *Reconciler) Run(ctx context.Context) {
-	scope := watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: r.ServerNamespace, Selector: addons.JournalLabel}
-	defer r.Sources.Subscribe(scope, types.NamespacedName{}, r.journalChanged).Cancel()
+	defer r.Sources.Subscribe(r.journalScope(), types.NamespacedName{}, r.journalChanged).Cancel()
 	r.surveys.Add(struct{}{})
 	var group sync.WaitGroup
 	group.Go(func() { r.surveys.Run(ctx, 1, r.survey) })
 	r.queue.Run(ctx, workers, r.sync)
 	group.Wait()
 	orphanedJournals.Set(0)
+}
+
+func (r *Reconciler) journalScope() watch.Scope {
+	return watch.Scope{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: r.ServerNamespace, Selector: addons.JournalLabel}
 }
 
 // journalChanged has a lost journal noticed at once.
@@ -118,7 +120,7 @@ func (r *Reconciler) allCached() (windows []*addons.ChangeWindow) {
 }
 
 func (r *Reconciler) storeOf(window types.UID) store {
-	return store{secrets: fenced{r.Secrets, r.Leading}, window: window}
+	return store{secrets: r.Secrets, window: window}
 }
 
 func (r *Reconciler) cached(name string) *addons.ChangeWindow {

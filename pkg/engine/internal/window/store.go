@@ -171,31 +171,3 @@ func (s *store) deleteParts(ctx context.Context) error {
 	}
 	return nil
 }
-
-// fenced writes only while this replica leads. A resourceVersion guards the
-// head alone, and a deposed leader could otherwise replace its successor's parts.
-type fenced struct {
-	coreclient.SecretInterface
-	leading func() error
-}
-
-func (f fenced) Create(ctx context.Context, secret *corev1.Secret, options metav1.CreateOptions) (*corev1.Secret, error) {
-	if err := f.leading(); err != nil {
-		return nil, err
-	}
-	return f.SecretInterface.Create(ctx, secret, options)
-}
-
-func (f fenced) Update(ctx context.Context, secret *corev1.Secret, options metav1.UpdateOptions) (*corev1.Secret, error) {
-	if err := f.leading(); err != nil {
-		return nil, err
-	}
-	return f.SecretInterface.Update(ctx, secret, options)
-}
-
-func (f fenced) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
-	if err := f.leading(); err != nil {
-		return err
-	}
-	return f.SecretInterface.Delete(ctx, name, options)
-}

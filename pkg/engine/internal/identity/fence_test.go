@@ -1,4 +1,4 @@
-package engine
+package identity
 
 import (
 	"errors"
@@ -13,8 +13,8 @@ import (
 func TestOnlyReadsAreSentOnceTheLeaseIsLost(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer server.Close()
-	for _, state := range []error{nil, errLeaseLost} {
-		client, err := kubernetes.NewForConfig(fenced(&rest.Config{Host: server.URL}, func() error { return state }))
+	for _, state := range []error{nil, errors.New("the lease is lost")} {
+		client, err := kubernetes.NewForConfig(Fenced(&rest.Config{Host: server.URL}, func() error { return state }))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,4 +1,4 @@
-package engine
+package identity
 
 import (
 	"net/http"
@@ -6,9 +6,9 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// fenced makes every write first ask leading. A leader that was paused resumes
+// Fenced makes every write first ask leading. A leader that was paused resumes
 // in the middle of its work, before it learns that its term is over.
-func fenced(config *rest.Config, leading func() error) *rest.Config {
+func Fenced(config *rest.Config, leading func() error) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{next: next, leading: leading} })
 	return config
