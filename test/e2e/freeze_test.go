@@ -145,6 +145,7 @@ spec:
       matchConditions: [{name: probed, expression: 'namespaceObject == null && object.metadata.annotations.probe == "yes"'}]
       message: wait for maintenance`)
 	waitFrozen(f, node, "wait for maintenance")
+	f.Contains(f.Kubectl("tenure", "why", "node/${id}"), `Frozen       ChangeWindow ${id}: rule "outside-maintenance" denies UPDATE if its matchConditions hold`)
 	f.Refused(f.TryPatch(node, freezeEdit), apierrors.IsInternalError, "ChangeWindow ${id}", "probed")
 	f.Patch(node, `{metadata: {annotations: {probe: "no"}}}`)
 	f.Must(probeFreeze(f.As("${id}-kubelet", "system:nodes", "system:masters"), node))

@@ -64,6 +64,28 @@ func TestPermitEndsThoughTheServerWasDown(t *testing.T) {
 	d.Must(d.Absent(d.local("ConfigMap", "lasting")))
 }
 
+func TestFailedActivationIsRetriedForAnHour(t *testing.T) {
+	d, start := newPermitDesk(alone(t)), time.Now()
+	permit := d.request(d.offer("both", grantsViewAndNote), "stuck", "duration: 4h")
+	d.WaitPhase(permit, "Requested")
+	quota, note := d.refuseConfigMaps(), d.local("ConfigMap", "stuck")
+	approvePermit(d.lead, permit)
+	d.WaitPhase(permit, "Failed")
+
+	d.StartSteppedServer(start.Add(55 * time.Minute))
+	attempts := len(d.Writes(note))
+	d.Eventually(func() error { return differs("tried again", len(d.Writes(note)) > attempts+1, true) })
+
+	d.StopServer()
+	d.Delete(quota)
+	d.StartSteppedServer(start.Add(65 * time.Minute))
+	// Permits are being worked on once another one is granted.
+	d.granted(d.offer("note", grantsNote), "witness")
+	d.Consistently(time.Second, func() error { return d.Absent(note) })
+	d.lead.SetPhase(permit, "Retrying")
+	d.WaitPhase(permit, "Active")
+}
+
 func TestPermitThatFailedHalfwayStillExpires(t *testing.T) {
 	d := newPermitDesk(parallel(t))
 	template := d.offer("both", "keepFor: 1h", grantsViewAndNote)

@@ -73,6 +73,21 @@ func TestPluginWhyNamesWhatHoldsAnObject(t *testing.T) {
 		"by a replication that cannot be named", "a freeze may cover it: you may not list ChangeWindows")
 }
 
+func TestPluginWhyNamesTheActionsOfWindows(t *testing.T) {
+	l := newWindowLab(parallel(t))
+	namespace := l.space("night")
+	app := l.app(namespace, "app", 3)
+	l.note(namespace, "note", "awake")
+	window := l.window("night", labOpenNow, labDownscale)
+	l.waitReplicas(app, 0)
+	why := func(object string) string { return l.Kubectl("tenure", "why", object, "-n", namespace) }
+	l.Contains(why("deploy/app"), `Patched      ChangeWindow ${id}-night: action "park" targets it, until 2100-01-01`)
+	l.Contains(why("cm/note"), "Nothing of Tenure's")
+
+	l.override(window, "Inactive", time.Now().Add(time.Hour))
+	l.Contains(why("deploy/app"), `Upcoming     ChangeWindow ${id}-night: action "park" targets it from `)
+}
+
 func TestPluginWhyAndItemsKnowPermits(t *testing.T) {
 	d := newPermitDesk(parallel(t))
 	permit := d.granted(d.offer("note", grantsNote, "defaultDuration: 1h"), "mine")

@@ -33,7 +33,7 @@ func (v *preview) fill(ctx context.Context, status *capsule.ReplicationPreviewSt
 	if err != nil {
 		return err
 	}
-	page := v.cover(ctx, all[first:min(first+request.Limit, len(all))])
+	page := cover(ctx, all[first:min(first+request.Limit, len(all))], v.run.reconciler.Applier.Concurrency, v.slot)
 	if ctx.Err() != nil {
 		// What was cut short would look like failed targets.
 		return fmt.Errorf("the preview did not finish: %w", context.Cause(ctx))
@@ -47,13 +47,13 @@ func (v *preview) fill(ctx context.Context, status *capsule.ReplicationPreviewSt
 }
 
 // cover returns the outcomes for at least the first of the slots.
-func (v *preview) cover(ctx context.Context, slots []ledger.Slot) [][]capsule.PreviewTarget {
+func cover(ctx context.Context, slots []ledger.Slot, concurrency int, try func(context.Context, ledger.Slot) []capsule.PreviewTarget) [][]capsule.PreviewTarget {
 	// The request's timeout follows the machine's time, so this must too.
 	spent, cancel := context.WithTimeout(ctx, pageTime)
 	defer cancel()
 	var size atomic.Int64
 	var group errgroup.Group
-	group.SetLimit(v.run.reconciler.Applier.Concurrency)
+	group.SetLimit(concurrency)
 	outcomes, started := make([][]capsule.PreviewTarget, len(slots)), 0
 	for i, slot := range slots {
 		if i > 0 && (spent.Err() != nil || size.Load() > pageBytes) {
@@ -61,7 +61,7 @@ func (v *preview) cover(ctx context.Context, slots []ledger.Slot) [][]capsule.Pr
 		}
 		started++
 		group.Go(func() error {
-			outcomes[i] = v.slot(ctx, slot)
+			outcomes[i] = try(ctx, slot)
 			for _, target := range outcomes[i] {
 				size.Add(int64(len(target.Diff) + len(target.Message)))
 			}
