@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 )
 
 const (
@@ -22,10 +23,12 @@ const (
 	worthDefragmenting = 32 << 20
 )
 
-// janitor keeps the database within its quota and its disk.
+// janitor keeps the database small, and within its quota and its disk.
 type janitor struct {
 	*Embedded
+	clock    clock.PassiveClock
 	freeDisk func(dir string) (int64, error)
+	history  trimmer
 	// The revision and the size after the last reclaim.
 	reclaimedAt, reclaimedTo int64
 }
@@ -34,7 +37,7 @@ type janitor struct {
 // disk is nearly full, and lets them resume when there is room again, which
 // etcd would leave to an operator.
 func (e *Embedded) KeepSpace(ctx context.Context) {
-	j := &janitor{Embedded: e, freeDisk: freeDisk}
+	j := &janitor{Embedded: e, clock: clock.RealClock{}, freeDisk: freeDisk}
 	var reported string
 	sweep := func(ctx context.Context) {
 		switch err := j.sweep(ctx); {
@@ -51,7 +54,7 @@ func (e *Embedded) KeepSpace(ctx context.Context) {
 	e.janitor.Go(func() { wait.UntilWithContext(ctx, sweep, spaceInterval) })
 }
 
-// sweep returns the reason if writes stay refused.
+// sweep returns what failed, or the reason that writes stay refused.
 func (j *janitor) sweep(ctx context.Context) error {
 	server := j.etcd.Server
 	full := slices.ContainsFunc(server.Alarms(), func(a *etcdserverpb.AlarmMember) bool { return a.Alarm == etcdserverpb.AlarmType_NOSPACE })
@@ -74,7 +77,7 @@ func (j *janitor) sweep(ctx context.Context) error {
 		err = j.defragment(free)
 	}
 	if !full {
-		return err
+		return errors.Join(err, j.history.trim(ctx, server, j.clock.Now()))
 	}
 	if server.Backend().Size() > j.quota/10*9 {
 		return errors.Join(err, fmt.Errorf("writes are refused until the data is below 90%% of %d bytes: raise --data-quota-bytes", j.quota))
@@ -83,8 +86,8 @@ func (j *janitor) sweep(ctx context.Context) error {
 	return errors.Join(err, j.setAlarm(ctx, etcdserverpb.AlarmRequest_DEACTIVATE))
 }
 
-// reclaim drops all history. The API server's own compaction keeps some
-// minutes of it, and cannot run in a full store since it starts with a write.
+// reclaim drops all history. The other compactions keep some of it, and
+// cannot run in a full store since they start with a write.
 func (j *janitor) reclaim(ctx context.Context, free int64) error {
 	server := j.etcd.Server
 	revision := server.KV().Rev()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/utils/clock"
 )
 
 func TestFullStoreRefusesWritesAndHeals(t *testing.T) {
@@ -17,7 +18,7 @@ func TestFullStoreRefusesWritesAndHeals(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, client.Close()) }()
 	free := int64(1 << 40)
-	j := &janitor{Embedded: e, freeDisk: func(string) (int64, error) { return free, nil }}
+	j := &janitor{Embedded: e, clock: clock.RealClock{}, freeDisk: func(string) (int64, error) { return free, nil }}
 	write := func(key string) error {
 		_, err := client.Put(ctx, key, value)
 		e.etcd.Server.Backend().ForceCommit()
