@@ -27,3 +27,6 @@ func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	return f.next.RoundTrip(request)
 }
+
+// WrappedRoundTripper lets client-go cancel a request through the fence.
+func (f fence) WrappedRoundTripper() http.RoundTripper { return f.next }

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
 )
 
 func TestOnlyReadsAreSentOnceTheLeaseIsLost(t *testing.T) {
@@ -23,5 +26,19 @@ func TestOnlyReadsAreSentOnceTheLeaseIsLost(t *testing.T) {
 				t.Errorf("%s with the lease's state %v: got %v, want %v", method, state, err, want)
 			}
 		}
+	}
+}
+
+// A client's timeout cancels every informer's watch, for as long as the server runs.
+func TestCancelingAFencedRequestLogsNothing(t *testing.T) {
+	transport, err := rest.TransportFor(Fenced(&rest.Config{UserAgent: "test"}, func() error { return nil }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var log strings.Builder
+	ctx := klog.NewContext(t.Context(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&log))))
+	transport.(interface{ CancelRequest(*http.Request) }).CancelRequest(httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+	if log.Len() > 0 {
+		t.Errorf("logged %s", &log)
 	}
 }
