@@ -35,7 +35,7 @@ type trimmer struct {
 func (t *trimmer) trim(ctx context.Context, server *etcdserver.EtcdServer, now time.Time) error {
 	used := server.Backend().SizeInUse()
 	t.least = min(t.least, used)
-	if t.revision == 0 && used-t.least > max(t.least/2, worthCompacting) {
+	if t.revision == 0 && used-t.least > max(t.least/4, worthCompacting) {
 		t.revision, t.due = server.KV().Rev(), now.Add(keptHistory)
 	}
 	if t.revision == 0 || now.Before(t.due) {
