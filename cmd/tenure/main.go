@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"k8s.io/component-base/cli"
 	"k8s.io/utils/clock"
@@ -11,7 +12,14 @@ import (
 	"github.com/tenure-k8s/tenure/internal/server"
 )
 
+// gcPercent is below Go's 100 to lower the peak of memory. The extra collections
+// hardly slow the engine, which mostly waits for kube-apiserver.
+const gcPercent = 75
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	cmd := server.NewCommand(clock.RealClock{})
 	// A subcommand's error is for the person who ran it, so it is no log line.
 	if found, _, _ := cmd.Find(os.Args[1:]); found == cmd {
