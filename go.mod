@@ -34,6 +34,7 @@ require (
 
 require (
 	charm.land/huh/v2 v2.0.3
+	github.com/agnivade/levenshtein v1.2.1
 	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/charmbracelet/x/ansi v0.11.6
 	github.com/creack/pty v1.1.24

@@ -19,7 +19,7 @@ const module = "github.com/tenure-k8s/tenure/"
 
 // A name in these lists stands for a package and all below it. It need not exist yet.
 var (
-	pure        = under("pkg/engine/", "expr", "render", "schedule", "params", "phase", "blueprint", "windowspec", "replica", "clean", "internal/versioned", "internal/conditions")
+	pure        = under("pkg/engine/", "expr", "render", "schedule", "params", "phase", "blueprint", "windowspec", "tenantspec", "replica", "clean", "internal/versioned", "internal/conditions")
 	reconcilers = under("pkg/engine/internal/reconcile/", "replication", "tenant", "permit", "window", "notify")
 	target      = []string{"pkg/engine/internal/target"}
 	cluster     = []string{"pkg/engine/internal/cluster"}

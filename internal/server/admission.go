@@ -53,6 +53,7 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 		Clock:            s.clock,
 		Resync:           a.keeper.Trigger,
 		Reachable:        a.reach.probe,
+		RulesOnlyWarn:    s.options.rulesOnlyWarn,
 		Refusals:         s.refusals,
 	})
 	if err != nil {

@@ -45,6 +45,8 @@ type Options struct {
 	accounts      account.Defaults
 	// allowSelfApproval is the default for templates that do not say.
 	allowSelfApproval bool
+	// rulesOnlyWarn keeps the rules of Tenants from binding.
+	rulesOnlyWarn bool
 	// The limits of one ChangeWindow.
 	maxWindowParticipants, maxWindowJournalBytes int
 	maxRenderBytes                               int64
@@ -139,6 +141,8 @@ func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
 	}
 	fs.BoolVar(&o.allowSelfApproval, "allow-self-approval", o.allowSelfApproval,
 		"Let requestors approve their own permits, unless the template sets approvals.allowSelfApproval.")
+	fs.BoolVar(&o.rulesOnlyWarn, "tenant-rules-warn-only", o.rulesOnlyWarn,
+		"Admit what breaks a Tenant's rules, with a warning and an audit annotation, and add no quota, policy, metadata or default for them.")
 	fs.IntVar(&o.maxWindowParticipants, "max-window-participants", o.maxWindowParticipants,
 		"How many pairs of action and object one ChangeWindow may have. A window with more patches nothing.")
 	fs.IntVar(&o.maxWindowJournalBytes, "max-window-journal-bytes", o.maxWindowJournalBytes,

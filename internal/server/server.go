@@ -141,6 +141,7 @@ func (s *server) assemble() error {
 		Store:        s.store,
 		Clock:        clock.RealClock{}, // Memory is freed in the machine's time.
 	})
+	defer registry.LoosenSchemas(config.OpenAPIV3Config)()
 	return s.options.served().install(s.api, registry.Dependencies{
 		RESTOptions:       config.RESTOptionsGetter,
 		Authorizer:        config.Authorization.Authorizer,
@@ -153,6 +154,7 @@ func (s *server) assemble() error {
 		Windows:           s.engine,
 		Records:           s.records,
 		AllowSelfApproval: s.options.allowSelfApproval,
+		RulesOnlyWarn:     s.options.rulesOnlyWarn,
 		Locks:             s.store,
 		LockPrefix:        s.storePrefix("locks"),
 		Budget:            s.budget,
@@ -208,6 +210,7 @@ func (s *server) newEngine(config *genericapiserver.RecommendedConfig) (*engine.
 		Replications:  o.served().has(capsule.SchemeGroupVersion),
 		Permits:       o.served().has(addons.SchemeGroupVersion),
 		Windows:       o.served().has(addonsalpha.SchemeGroupVersion),
+		RulesOnlyWarn: o.rulesOnlyWarn,
 		Records:       s.records,
 		Clock:         s.clock,
 

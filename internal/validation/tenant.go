@@ -2,7 +2,6 @@ package validation
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +20,7 @@ const (
 	maxNamedEntries = 64
 )
 
-// Tenant validates the name and spec of a Tenant.
+// Tenant validates the name and spec of a Tenant, apart from its rules. ReadTenant judges those.
 func Tenant(t *v1beta2.Tenant) field.ErrorList {
 	return slices.Concat(
 		required(t.Name, namePath, content.IsDNS1123Label),
@@ -97,26 +96,6 @@ func roleSubject(s *v1beta2.RoleSubject, path *field.Path) field.ErrorList {
 	return append(errs, required(s.Name, path.Child("name"), isName)...)
 }
 
-// TenantWarnings names the spec fields that are stored but have no effect.
-func TenantWarnings(t *v1beta2.Tenant) []string {
-	paths := slices.Concat(
-		unknownPaths(t.Spec.Unknown, specPath),
-		unknownPaths(t.Spec.Permissions.Unknown, specPath.Child("permissions")),
-		unknownPaths(t.Spec.NamespaceOptions.Unknown, specPath.Child("namespaceOptions")),
-	)
-	for i, o := range t.Spec.Owners {
-		paths = append(paths, unknownPaths(o.Unknown, specPath.Child("owners").Index(i))...)
-	}
-	for i, binding := range t.Spec.AdditionalRoleBindings {
-		path := specPath.Child("additionalRoleBindings").Index(i)
-		paths = append(paths, unknownPaths(binding.Unknown, path)...)
-		for j, s := range binding.Subjects {
-			paths = append(paths, unknownPaths(s.Unknown, path.Child("subjects").Index(j))...)
-		}
-	}
-	return listWarning("these fields are stored and visible to templates, but not enforced: ", paths)
-}
-
 // UnlistedOwnerWarnings names the direct owners of kind User that no entry of
 // users matches by name. Their groups are not known until they call.
 func UnlistedOwnerWarnings(t *v1beta2.Tenant, users []v1beta2.Subject) []string {
@@ -149,19 +128,6 @@ func listWarning(text string, entries []string) []string {
 	return []string{text + strings.Join(entries, ", ")}
 }
 
-func unknownPaths(fields v1beta2.UnknownFields, parent *field.Path) []string {
-	var paths []string
-	for name := range fields {
-		// A warning is a header and ends up on a terminal, so the name is cut and escaped.
-		quoted := strconv.QuoteToASCII(fmt.Sprintf("%.63s", name))
-		paths = append(paths, parent.Child(quoted[1:len(quoted)-1]).String())
-	}
-	return paths
-}
-
-// maxRegexBytes bounds an expression that admission runs for every new namespace.
-const maxRegexBytes = 4096
-
 // Configuration validates the name and spec of a CapsuleConfiguration.
 func Configuration(c *v1beta2.CapsuleConfiguration) field.ErrorList {
 	return slices.Concat(
@@ -172,18 +138,8 @@ func Configuration(c *v1beta2.CapsuleConfiguration) field.ErrorList {
 		each(c.Spec.UserNames, maxTenantEntries, specPath.Child("userNames"), subjectName),
 		each(c.Spec.UserGroups, maxTenantEntries, specPath.Child("userGroups"), subjectName),
 		each(c.Spec.RBAC.AdministrationClusterRoles, maxTenantEntries, specPath.Child("rbac", "administrationClusterRoles"), roleName),
-		namespaceRegex(c.Spec.ProtectedNamespaceRegex, specPath.Child("protectedNamespaceRegex")),
+		regex(c.Spec.ProtectedNamespaceRegex, specPath.Child("protectedNamespaceRegex")),
 	)
-}
-
-func namespaceRegex(expression string, path *field.Path) field.ErrorList {
-	if len(expression) > maxRegexBytes {
-		return field.ErrorList{field.TooLong(path, "", maxRegexBytes)}
-	}
-	if _, err := regexp.Compile(expression); err != nil {
-		return field.ErrorList{field.Invalid(path, expression, err.Error())}
-	}
-	return nil
 }
 
 // ConfigurationWarnings names what is stored but has no effect.
@@ -192,6 +148,12 @@ func ConfigurationWarnings(c *v1beta2.CapsuleConfiguration) []string {
 	if c.Name != v1beta2.DefaultConfigurationName {
 		warnings = append(warnings, fmt.Sprintf("this CapsuleConfiguration has no effect: only the one named %s counts", v1beta2.DefaultConfigurationName))
 	}
-	paths := append(unknownPaths(c.Spec.Unknown, specPath), unknownPaths(c.Spec.RBAC.Unknown, specPath.Child("rbac"))...)
-	return append(warnings, listWarning("these fields are stored, but not enforced: ", paths)...)
+	_, findings := ReadConfiguration(c)
+	return append(warnings, findings.Warnings()...)
+}
+
+// TenantWarnings names what a Tenant holds that has no effect.
+func TenantWarnings(t *v1beta2.Tenant) []string {
+	_, findings := ReadTenant(t)
+	return findings.Warnings()
 }

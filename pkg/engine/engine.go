@@ -68,6 +68,8 @@ type Config struct {
 	StrandedGrace time.Duration
 	// Replications runs the reconcilers for Tenants and replications.
 	Replications bool
+	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
+	RulesOnlyWarn bool
 	// Permits runs the reconciler for permits and their templates.
 	Permits bool
 	// Records holds the records of permits. Without it, none are kept. One Tenant's may take MaxTenantRecordBytes, unless that is zero.

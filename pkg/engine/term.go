@@ -182,7 +182,7 @@ func (t *term) addReplications() error {
 	}
 	tenants, err := tenant.New(tenant.Config{
 		Applier: t.applier, Ledger: t.applier.Ledger, Clock: t.Clock, Concurrency: t.Concurrency,
-		Metadata: server.Metadata, Directory: members, Accounts: t.Accounts,
+		Metadata: server.Metadata, Directory: members, Accounts: t.Accounts, RulesOnlyWarn: t.RulesOnlyWarn,
 		Client: t.own.CapsuleV1beta2(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
 	})
 	if err != nil {

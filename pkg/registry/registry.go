@@ -52,6 +52,8 @@ type Dependencies struct {
 	Records *Records
 	// AllowSelfApproval lets requestors approve their own permits, where the template does not say.
 	AllowSelfApproval bool
+	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
+	RulesOnlyWarn bool
 	// Locks is the etcd on which replicas take turns. Without it, only the
 	// requests to this process do.
 	Locks *clientv3.Client

@@ -146,7 +146,9 @@ func newServer(t *testing.T, accounts account.Defaults, options ...func(*registr
 	dependencies.Records = s.records
 	recordGroup, err := registry.RecordGroup(dependencies)
 	must(t, err)
+	restore := registry.LoosenSchemas(config.OpenAPIV3Config)
 	must(t, api.InstallAPIGroups(registry.MergeGroups(capsuleGroup, permitGroup, windowGroup, recordGroup)...))
+	restore()
 	api.PrepareRun()
 	return s
 }

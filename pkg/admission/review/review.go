@@ -67,6 +67,8 @@ type Environment struct {
 	ServerNamespace string
 	// OwnAPIs are the group versions that the server serves, the review API included.
 	OwnAPIs []schema.GroupVersion
+	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
+	RulesOnlyWarn bool
 	// Clock tells the time.
 	Clock clock.WithTicker
 	// Resync has every hook asked for its webhooks again. It does not block.

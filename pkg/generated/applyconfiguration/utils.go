@@ -140,12 +140,28 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationcapsulev1beta2.AdditionalMetadataApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("AdditionalRoleBinding"):
 		return &applyconfigurationcapsulev1beta2.AdditionalRoleBindingApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("AllowedClasses"):
+		return &applyconfigurationcapsulev1beta2.AllowedClassesApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("AllowedList"):
+		return &applyconfigurationcapsulev1beta2.AllowedListApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("AllowedServices"):
+		return &applyconfigurationcapsulev1beta2.AllowedServicesApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("CapsuleConfiguration"):
 		return &applyconfigurationcapsulev1beta2.CapsuleConfigurationApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("CapsuleConfigurationSpec"):
 		return &applyconfigurationcapsulev1beta2.CapsuleConfigurationSpecApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("CapsuleConfigurationStatus"):
 		return &applyconfigurationcapsulev1beta2.CapsuleConfigurationStatusApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Classes"):
+		return &applyconfigurationcapsulev1beta2.ClassesApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("DefaultedClasses"):
+		return &applyconfigurationcapsulev1beta2.DefaultedClassesApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ExternalIPs"):
+		return &applyconfigurationcapsulev1beta2.ExternalIPsApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ForbiddenList"):
+		return &applyconfigurationcapsulev1beta2.ForbiddenListApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("GatewayOptions"):
+		return &applyconfigurationcapsulev1beta2.GatewayOptionsApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Generator"):
 		return &applyconfigurationcapsulev1beta2.GeneratorApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("GlobalTenantResource"):
@@ -158,14 +174,22 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationcapsulev1beta2.HealthCheckApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("HeldPrune"):
 		return &applyconfigurationcapsulev1beta2.HeldPruneApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Impersonation"):
+		return &applyconfigurationcapsulev1beta2.ImpersonationApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("IngressOptions"):
+		return &applyconfigurationcapsulev1beta2.IngressOptionsApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("NamespacedItem"):
 		return &applyconfigurationcapsulev1beta2.NamespacedItemApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("NamespaceOptions"):
 		return &applyconfigurationcapsulev1beta2.NamespaceOptionsApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ObjectSpecs"):
+		return &applyconfigurationcapsulev1beta2.ObjectSpecsApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Owner"):
 		return &applyconfigurationcapsulev1beta2.OwnerApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Permissions"):
 		return &applyconfigurationcapsulev1beta2.PermissionsApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("PodOptions"):
+		return &applyconfigurationcapsulev1beta2.PodOptionsApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("RBACConfiguration"):
 		return &applyconfigurationcapsulev1beta2.RBACConfigurationApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("RecentPrune"):
@@ -178,10 +202,14 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationcapsulev1beta2.ReplicationSpecApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("ReplicationStatus"):
 		return &applyconfigurationcapsulev1beta2.ReplicationStatusApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("RequiredMetadata"):
+		return &applyconfigurationcapsulev1beta2.RequiredMetadataApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Reshape"):
 		return &applyconfigurationcapsulev1beta2.ReshapeApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("ResourceBlock"):
 		return &applyconfigurationcapsulev1beta2.ResourceBlockApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ResourceQuotas"):
+		return &applyconfigurationcapsulev1beta2.ResourceQuotasApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("RoleSubject"):
 		return &applyconfigurationcapsulev1beta2.RoleSubjectApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Rollout"):
@@ -192,6 +220,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationcapsulev1beta2.RolloutRequestApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("RolloutStatus"):
 		return &applyconfigurationcapsulev1beta2.RolloutStatusApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("SelectedMetadata"):
+		return &applyconfigurationcapsulev1beta2.SelectedMetadataApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("ServiceOptions"):
+		return &applyconfigurationcapsulev1beta2.ServiceOptionsApplyConfiguration{}
+	case capsulev1beta2.SchemeGroupVersion.WithKind("Space"):
+		return &applyconfigurationcapsulev1beta2.SpaceApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Subject"):
 		return &applyconfigurationcapsulev1beta2.SubjectApplyConfiguration{}
 	case capsulev1beta2.SchemeGroupVersion.WithKind("Tenant"):

@@ -79,10 +79,18 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1beta2.Vote{}.OpenAPIModelName():                              schema_pkg_apis_addons_v1beta2_Vote(ref),
 		capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName():         schema_pkg_apis_capsule_v1beta2_AdditionalMetadata(ref),
 		capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName():      schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref),
+		capsulev1beta2.AllowedClasses{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_AllowedClasses(ref),
+		capsulev1beta2.AllowedList{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_AllowedList(ref),
+		capsulev1beta2.AllowedServices{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_AllowedServices(ref),
 		capsulev1beta2.CapsuleConfiguration{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_CapsuleConfiguration(ref),
 		capsulev1beta2.CapsuleConfigurationList{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationList(ref),
 		capsulev1beta2.CapsuleConfigurationSpec{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationSpec(ref),
 		capsulev1beta2.CapsuleConfigurationStatus{}.OpenAPIModelName(): schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationStatus(ref),
+		capsulev1beta2.Classes{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Classes(ref),
+		capsulev1beta2.DefaultedClasses{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_DefaultedClasses(ref),
+		capsulev1beta2.ExternalIPs{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_ExternalIPs(ref),
+		capsulev1beta2.ForbiddenList{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_ForbiddenList(ref),
+		capsulev1beta2.GatewayOptions{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_GatewayOptions(ref),
 		capsulev1beta2.Generator{}.OpenAPIModelName():                  schema_pkg_apis_capsule_v1beta2_Generator(ref),
 		capsulev1beta2.GlobalTenantResource{}.OpenAPIModelName():       schema_pkg_apis_capsule_v1beta2_GlobalTenantResource(ref),
 		capsulev1beta2.GlobalTenantResourceList{}.OpenAPIModelName():   schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceList(ref),
@@ -90,10 +98,14 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		capsulev1beta2.Health{}.OpenAPIModelName():                     schema_pkg_apis_capsule_v1beta2_Health(ref),
 		capsulev1beta2.HealthCheck{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_HealthCheck(ref),
 		capsulev1beta2.HeldPrune{}.OpenAPIModelName():                  schema_pkg_apis_capsule_v1beta2_HeldPrune(ref),
+		capsulev1beta2.Impersonation{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_Impersonation(ref),
+		capsulev1beta2.IngressOptions{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_IngressOptions(ref),
 		capsulev1beta2.NamespaceOptions{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref),
 		capsulev1beta2.NamespacedItem{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref),
+		capsulev1beta2.ObjectSpecs{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_ObjectSpecs(ref),
 		capsulev1beta2.Owner{}.OpenAPIModelName():                      schema_pkg_apis_capsule_v1beta2_Owner(ref),
 		capsulev1beta2.Permissions{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_Permissions(ref),
+		capsulev1beta2.PodOptions{}.OpenAPIModelName():                 schema_pkg_apis_capsule_v1beta2_PodOptions(ref),
 		capsulev1beta2.PreviewTarget{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_PreviewTarget(ref),
 		capsulev1beta2.RBACConfiguration{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_RBACConfiguration(ref),
 		capsulev1beta2.RecentPrune{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_RecentPrune(ref),
@@ -104,8 +116,10 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		capsulev1beta2.ReplicationSettings{}.OpenAPIModelName():        schema_pkg_apis_capsule_v1beta2_ReplicationSettings(ref),
 		capsulev1beta2.ReplicationSpec{}.OpenAPIModelName():            schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref),
 		capsulev1beta2.ReplicationStatus{}.OpenAPIModelName():          schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref),
+		capsulev1beta2.RequiredMetadata{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_RequiredMetadata(ref),
 		capsulev1beta2.Reshape{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Reshape(ref),
 		capsulev1beta2.ResourceBlock{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref),
+		capsulev1beta2.ResourceQuotas{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_ResourceQuotas(ref),
 		capsulev1beta2.Revision{}.OpenAPIModelName():                   schema_pkg_apis_capsule_v1beta2_Revision(ref),
 		capsulev1beta2.RevisionSpec{}.OpenAPIModelName():               schema_pkg_apis_capsule_v1beta2_RevisionSpec(ref),
 		capsulev1beta2.RoleSubject{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_RoleSubject(ref),
@@ -115,6 +129,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		capsulev1beta2.RolloutHistory{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_RolloutHistory(ref),
 		capsulev1beta2.RolloutRequest{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_RolloutRequest(ref),
 		capsulev1beta2.RolloutStatus{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_RolloutStatus(ref),
+		capsulev1beta2.SelectedMetadata{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_SelectedMetadata(ref),
+		capsulev1beta2.ServiceOptions{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_ServiceOptions(ref),
+		capsulev1beta2.Space{}.OpenAPIModelName():                      schema_pkg_apis_capsule_v1beta2_Space(ref),
 		capsulev1beta2.Subject{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Subject(ref),
 		capsulev1beta2.Tenant{}.OpenAPIModelName():                     schema_pkg_apis_capsule_v1beta2_Tenant(ref),
 		capsulev1beta2.TenantList{}.OpenAPIModelName():                 schema_pkg_apis_capsule_v1beta2_TenantList(ref),
@@ -3614,6 +3631,36 @@ func schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref common.ReferenceC
 							},
 						},
 					},
+					"labels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "labels are added to the RoleBinding.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"annotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "annotations are added to the RoleBinding.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"clusterRoleName"},
 			},
@@ -3625,6 +3672,168 @@ func schema_pkg_apis_capsule_v1beta2_AdditionalRoleBinding(ref common.ReferenceC
 		},
 		Dependencies: []string{
 			capsulev1beta2.RoleSubject{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_AllowedClasses(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "AllowedClasses accepts classes by name or by their labels. One match is enough.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowed": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "allowed are whole values.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"allowedRegex": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedRegex, in RE2 syntax, matches further values. It is not anchored.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"matchLabels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "matchLabels, together with matchExpressions, selects classes by their labels.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"matchExpressions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "matchExpressions, together with matchLabels, selects classes by their labels.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(metav1.LabelSelectorRequirement{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.LabelSelectorRequirement{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_AllowedList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "AllowedList names the values that are accepted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowed": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "allowed are whole values.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"allowedRegex": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedRegex, in RE2 syntax, matches further values. It is not anchored.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_AllowedServices(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "AllowedServices says which types of Service are accepted. Each is, unless it is set to false.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"nodePort": {
+						SchemaProps: spec.SchemaProps{
+							Description: "nodePort accepts the type NodePort.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"externalName": {
+						SchemaProps: spec.SchemaProps{
+							Description: "externalName accepts the type ExternalName.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"loadBalancer": {
+						SchemaProps: spec.SchemaProps{
+							Description: "loadBalancer accepts the type LoadBalancer.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
 	}
 }
 
@@ -3810,6 +4019,12 @@ func schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationSpec(ref common.Referen
 							Ref:         ref(capsulev1beta2.RBACConfiguration{}.OpenAPIModelName()),
 						},
 					},
+					"impersonation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "impersonation chooses the ServiceAccounts of replications that name none.",
+							Ref:         ref(capsulev1beta2.Impersonation{}.OpenAPIModelName()),
+						},
+					},
 					"userNames": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -3857,7 +4072,7 @@ func schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationSpec(ref common.Referen
 			},
 		},
 		Dependencies: []string{
-			capsulev1beta2.RBACConfiguration{}.OpenAPIModelName(), capsulev1beta2.Subject{}.OpenAPIModelName()},
+			capsulev1beta2.Impersonation{}.OpenAPIModelName(), capsulev1beta2.RBACConfiguration{}.OpenAPIModelName(), capsulev1beta2.Subject{}.OpenAPIModelName()},
 	}
 }
 
@@ -3941,6 +4156,326 @@ func schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationStatus(ref common.Refer
 		},
 		Dependencies: []string{
 			capsulev1beta2.Subject{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_Classes(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Classes holds the sorted names of classes, by their kind.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"storage": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "storage names StorageClasses.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"priority": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "priority names PriorityClasses.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"runtime": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "runtime names RuntimeClasses.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"device": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "device names DeviceClasses.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"ingress": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "ingress names IngressClasses.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"gateway": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "gateway names GatewayClasses.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_DefaultedClasses(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DefaultedClasses accepts classes, and can give one to objects that name none.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowed": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "allowed are whole values.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"allowedRegex": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedRegex, in RE2 syntax, matches further values. It is not anchored.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"matchLabels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "matchLabels, together with matchExpressions, selects classes by their labels.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"matchExpressions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "matchExpressions, together with matchLabels, selects classes by their labels.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(metav1.LabelSelectorRequirement{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"default": {
+						SchemaProps: spec.SchemaProps{
+							Description: "default is given to a new object that names no class. It is always accepted.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.LabelSelectorRequirement{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_ExternalIPs(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ExternalIPs limits the external addresses of Services.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowed": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "allowed are addresses and CIDR ranges. An empty list accepts none.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_ForbiddenList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ForbiddenList names the keys of labels or annotations that are refused.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"denied": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "denied are whole keys.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"deniedRegex": {
+						SchemaProps: spec.SchemaProps{
+							Description: "deniedRegex, in RE2 syntax, matches further keys. It is not anchored.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_GatewayOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GatewayOptions limits a Tenant's Gateways.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowedClasses": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedClasses limits the GatewayClasses.",
+							Ref:         ref(capsulev1beta2.DefaultedClasses{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.DefaultedClasses{}.OpenAPIModelName()},
 	}
 }
 
@@ -4308,6 +4843,92 @@ func schema_pkg_apis_capsule_v1beta2_HeldPrune(ref common.ReferenceCallback) com
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_Impersonation(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Impersonation chooses the ServiceAccounts of replications that name none.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"globalDefaultServiceAccount": {
+						SchemaProps: spec.SchemaProps{
+							Description: "globalDefaultServiceAccount is the account of GlobalTenantResources.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"globalDefaultServiceAccountNamespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "globalDefaultServiceAccountNamespace is the namespace of that account. The two must be set together.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"tenantDefaultServiceAccount": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tenantDefaultServiceAccount is the account of a TenantResource, in its own namespace.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_IngressOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "IngressOptions limits a Tenant's Ingresses.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowedClasses": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedClasses limits the IngressClasses.",
+							Ref:         ref(capsulev1beta2.DefaultedClasses{}.OpenAPIModelName()),
+						},
+					},
+					"allowedHostnames": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedHostnames limits the hosts.",
+							Ref:         ref(capsulev1beta2.AllowedList{}.OpenAPIModelName()),
+						},
+					},
+					"allowWildcardHostnames": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowWildcardHostnames accepts hosts such as *.example.org. Unset, they are refused.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"hostnameCollisionScope": {
+						SchemaProps: spec.SchemaProps{
+							Description: "hostnameCollisionScope is Cluster, Tenant, Namespace or Disabled. Within it, two Ingresses cannot have the same host and path. Unset, it is Disabled.\n\nPossible enum values:\n - `\"Cluster\"` compares with the Ingresses of all Tenants.\n - `\"Disabled\"` compares with none.\n - `\"Namespace\"` compares with the Ingresses of the same namespace.\n - `\"Tenant\"` compares with the Ingresses of the same Tenant.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Cluster", "Disabled", "Namespace", "Tenant"},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.AllowedList{}.OpenAPIModelName(), capsulev1beta2.DefaultedClasses{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -4322,6 +4943,55 @@ func schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref common.ReferenceCallba
 							Format:      "int32",
 						},
 					},
+					"additionalMetadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "additionalMetadata is kept on each namespace.",
+							Ref:         ref(capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()),
+						},
+					},
+					"additionalMetadataList": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "additionalMetadataList is kept on the namespaces that each entry selects.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.SelectedMetadata{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"requiredMetadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "requiredMetadata must be on each namespace.",
+							Ref:         ref(capsulev1beta2.RequiredMetadata{}.OpenAPIModelName()),
+						},
+					},
+					"forbiddenLabels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "forbiddenLabels are labels that users cannot set on a namespace.",
+							Ref:         ref(capsulev1beta2.ForbiddenList{}.OpenAPIModelName()),
+						},
+					},
+					"forbiddenAnnotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "forbiddenAnnotations are annotations that users cannot set on a namespace.",
+							Ref:         ref(capsulev1beta2.ForbiddenList{}.OpenAPIModelName()),
+						},
+					},
+					"managedMetadataOnly": {
+						SchemaProps: spec.SchemaProps{
+							Description: "managedMetadataOnly leaves a namespace only the labels and annotations that the Tenant gives it.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 			},
 			VendorExtensible: spec.VendorExtensible{
@@ -4330,6 +5000,8 @@ func schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref common.ReferenceCallba
 				},
 			},
 		},
+		Dependencies: []string{
+			capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName(), capsulev1beta2.ForbiddenList{}.OpenAPIModelName(), capsulev1beta2.RequiredMetadata{}.OpenAPIModelName(), capsulev1beta2.SelectedMetadata{}.OpenAPIModelName()},
 	}
 }
 
@@ -4397,6 +5069,44 @@ func schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref common.ReferenceCallback
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_ObjectSpecs(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ObjectSpecs describes objects of one kind, which are kept in each of a Tenant's namespaces.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"items": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "items holds the spec of each object.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(runtime.RawExtension{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_Owner(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -4431,6 +5141,36 @@ func schema_pkg_apis_capsule_v1beta2_Owner(ref common.ReferenceCallback) common.
 							Description: "clusterRoles are the owner's roles in the Tenant's namespaces. Defaults to admin and capsule-namespace-deleter; an empty list means none.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"labels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "labels are added to the owner's RoleBindings.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"annotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "annotations are added to the owner's RoleBindings.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
@@ -4487,6 +5227,32 @@ func schema_pkg_apis_capsule_v1beta2_Permissions(ref common.ReferenceCallback) c
 		},
 		Dependencies: []string{
 			metav1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_PodOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PodOptions changes a Tenant's Pods.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"additionalMetadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "additionalMetadata is added to each Pod.",
+							Ref:         ref(capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()},
 	}
 }
 
@@ -5151,6 +5917,54 @@ func schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref common.ReferenceCallb
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_RequiredMetadata(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RequiredMetadata names the labels and annotations that a namespace must have.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"labels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "labels maps each key to an expression, in RE2 syntax, that its value must match.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"annotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "annotations maps each key to an expression, in RE2 syntax, that its value must match.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_Reshape(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -5290,6 +6104,52 @@ func schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref common.ReferenceCallback)
 		},
 		Dependencies: []string{
 			capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName(), capsulev1beta2.Generator{}.OpenAPIModelName(), capsulev1beta2.NamespacedItem{}.OpenAPIModelName(), managed.Context{}.OpenAPIModelName(), managed.Policy{}.OpenAPIModelName(), metav1.LabelSelector{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_ResourceQuotas(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourceQuotas describes the ResourceQuotas in a Tenant's namespaces.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"scope": {
+						SchemaProps: spec.SchemaProps{
+							Description: "scope is Tenant or Namespace. Unset, it is Tenant.\n\nPossible enum values:\n - `\"Namespace\"` gives each namespace the whole of each quota.\n - `\"Tenant\"` shares each quota among all namespaces of the Tenant.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Namespace", "Tenant"},
+						},
+					},
+					"items": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "items holds the spec of each ResourceQuota.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(runtime.RawExtension{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -5808,6 +6668,167 @@ func schema_pkg_apis_capsule_v1beta2_RolloutStatus(ref common.ReferenceCallback)
 		},
 		Dependencies: []string{
 			capsulev1beta2.RolloutRequest{}.OpenAPIModelName(), capsulev1beta2.WaveStatus{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_SelectedMetadata(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SelectedMetadata holds labels and annotations for some of a Tenant's namespaces.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"namespaceSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaceSelector picks the namespaces. Unset, it picks all.",
+							Ref:         ref(metav1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"labels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "labels are added to each object.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"annotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "annotations are added to each object.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_ServiceOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ServiceOptions limits and changes a Tenant's Services.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"additionalMetadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "additionalMetadata is added to each Service.",
+							Ref:         ref(capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()),
+						},
+					},
+					"allowedServices": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedServices can forbid types of Service.",
+							Ref:         ref(capsulev1beta2.AllowedServices{}.OpenAPIModelName()),
+						},
+					},
+					"externalIPs": {
+						SchemaProps: spec.SchemaProps{
+							Description: "externalIPs limits the addresses in a Service's spec.externalIPs.",
+							Ref:         ref(capsulev1beta2.ExternalIPs{}.OpenAPIModelName()),
+						},
+					},
+					"forbiddenLabels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "forbiddenLabels are refused on a Service.",
+							Ref:         ref(capsulev1beta2.ForbiddenList{}.OpenAPIModelName()),
+						},
+					},
+					"forbiddenAnnotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "forbiddenAnnotations are refused on a Service.",
+							Ref:         ref(capsulev1beta2.ForbiddenList{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-preserve-unknown-fields": true,
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName(), capsulev1beta2.AllowedServices{}.OpenAPIModelName(), capsulev1beta2.ExternalIPs{}.OpenAPIModelName(), capsulev1beta2.ForbiddenList{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_Space(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Space is the state of one of a Tenant's namespaces.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the namespace.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "uid is the UID of the namespace.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata holds the labels and annotations that the Tenant keeps on the namespace.",
+							Ref:         ref(capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()),
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "conditions are Ready and Cordoned.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(metav1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -6432,6 +7453,112 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 							},
 						},
 					},
+					"nodeSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "nodeSelector is the node selector of every Pod in the Tenant's namespaces.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"resourceQuotas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "resourceQuotas are kept in each of the Tenant's namespaces.",
+							Ref:         ref(capsulev1beta2.ResourceQuotas{}.OpenAPIModelName()),
+						},
+					},
+					"limitRanges": {
+						SchemaProps: spec.SchemaProps{
+							Description: "limitRanges are kept in each of the Tenant's namespaces.",
+							Ref:         ref(capsulev1beta2.ObjectSpecs{}.OpenAPIModelName()),
+						},
+					},
+					"networkPolicies": {
+						SchemaProps: spec.SchemaProps{
+							Description: "networkPolicies are kept in each of the Tenant's namespaces.",
+							Ref:         ref(capsulev1beta2.ObjectSpecs{}.OpenAPIModelName()),
+						},
+					},
+					"containerRegistries": {
+						SchemaProps: spec.SchemaProps{
+							Description: "containerRegistries limits the registries that Pods take images from.",
+							Ref:         ref(capsulev1beta2.AllowedList{}.OpenAPIModelName()),
+						},
+					},
+					"imagePullPolicies": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent and Never.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"priorityClasses": {
+						SchemaProps: spec.SchemaProps{
+							Description: "priorityClasses limits the PriorityClasses of Pods.",
+							Ref:         ref(capsulev1beta2.DefaultedClasses{}.OpenAPIModelName()),
+						},
+					},
+					"runtimeClasses": {
+						SchemaProps: spec.SchemaProps{
+							Description: "runtimeClasses limits the RuntimeClasses of Pods.",
+							Ref:         ref(capsulev1beta2.DefaultedClasses{}.OpenAPIModelName()),
+						},
+					},
+					"storageClasses": {
+						SchemaProps: spec.SchemaProps{
+							Description: "storageClasses limits the StorageClasses of PersistentVolumeClaims.",
+							Ref:         ref(capsulev1beta2.DefaultedClasses{}.OpenAPIModelName()),
+						},
+					},
+					"deviceClasses": {
+						SchemaProps: spec.SchemaProps{
+							Description: "deviceClasses limits the DeviceClasses of ResourceClaims and their templates.",
+							Ref:         ref(capsulev1beta2.AllowedClasses{}.OpenAPIModelName()),
+						},
+					},
+					"podOptions": {
+						SchemaProps: spec.SchemaProps{
+							Description: "podOptions changes the Tenant's Pods.",
+							Ref:         ref(capsulev1beta2.PodOptions{}.OpenAPIModelName()),
+						},
+					},
+					"serviceOptions": {
+						SchemaProps: spec.SchemaProps{
+							Description: "serviceOptions limits and changes the Tenant's Services.",
+							Ref:         ref(capsulev1beta2.ServiceOptions{}.OpenAPIModelName()),
+						},
+					},
+					"ingressOptions": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ingressOptions limits the Tenant's Ingresses.",
+							Ref:         ref(capsulev1beta2.IngressOptions{}.OpenAPIModelName()),
+						},
+					},
+					"gatewayOptions": {
+						SchemaProps: spec.SchemaProps{
+							Description: "gatewayOptions limits the Tenant's Gateways.",
+							Ref:         ref(capsulev1beta2.GatewayOptions{}.OpenAPIModelName()),
+						},
+					},
 					"data": {
 						SchemaProps: spec.SchemaProps{
 							Description: "data is any JSON value. Templates read it as $.tenant.spec.data.",
@@ -6463,7 +7590,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 			},
 		},
 		Dependencies: []string{
-			capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName(), capsulev1beta2.NamespaceOptions{}.OpenAPIModelName(), capsulev1beta2.Owner{}.OpenAPIModelName(), capsulev1beta2.Permissions{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			capsulev1beta2.AdditionalRoleBinding{}.OpenAPIModelName(), capsulev1beta2.AllowedClasses{}.OpenAPIModelName(), capsulev1beta2.AllowedList{}.OpenAPIModelName(), capsulev1beta2.DefaultedClasses{}.OpenAPIModelName(), capsulev1beta2.GatewayOptions{}.OpenAPIModelName(), capsulev1beta2.IngressOptions{}.OpenAPIModelName(), capsulev1beta2.NamespaceOptions{}.OpenAPIModelName(), capsulev1beta2.ObjectSpecs{}.OpenAPIModelName(), capsulev1beta2.Owner{}.OpenAPIModelName(), capsulev1beta2.Permissions{}.OpenAPIModelName(), capsulev1beta2.PodOptions{}.OpenAPIModelName(), capsulev1beta2.ResourceQuotas{}.OpenAPIModelName(), capsulev1beta2.ServiceOptions{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -6535,6 +7662,31 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 							Format:      "int32",
 						},
 					},
+					"spaces": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "spaces describes each member namespace, in the order of their names.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.Space{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"classes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "classes are the cluster's classes that the Tenant may use.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(capsulev1beta2.Classes{}.OpenAPIModelName()),
+						},
+					},
 					"conditions": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -6547,7 +7699,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions are Ready and Cordoned. Reconciling and Stalled are for kstatus, and are present only while they are True.",
+							Description: "conditions are Ready, Cordoned and Enforced. Reconciling and Stalled are for kstatus, and are present only while they are True.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -6562,7 +7714,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 			},
 		},
 		Dependencies: []string{
-			capsulev1beta2.Owner{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName()},
+			capsulev1beta2.Classes{}.OpenAPIModelName(), capsulev1beta2.Owner{}.OpenAPIModelName(), capsulev1beta2.Space{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName()},
 	}
 }
 

@@ -60,6 +60,10 @@ type CapsuleConfigurationSpec struct {
 	// +optional
 	RBAC RBACConfiguration `json:"rbac,omitzero"`
 
+	// impersonation chooses the ServiceAccounts of replications that name none.
+	// +optional
+	Impersonation *Impersonation `json:"impersonation,omitempty" lenient:"true"`
+
 	// userNames are users of kind User. Deprecated: use users.
 	// +optional
 	// +listType=atomic
@@ -72,6 +76,22 @@ type CapsuleConfigurationSpec struct {
 
 	// Unknown holds the fields that this type does not declare.
 	Unknown UnknownFields `json:"-"`
+}
+
+// Impersonation chooses the ServiceAccounts of replications that name none.
+// +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
+type Impersonation struct {
+	// globalDefaultServiceAccount is the account of GlobalTenantResources.
+	// +optional
+	GlobalDefaultServiceAccount string `json:"globalDefaultServiceAccount,omitempty"`
+
+	// globalDefaultServiceAccountNamespace is the namespace of that account. The two must be set together.
+	// +optional
+	GlobalDefaultServiceAccountNamespace string `json:"globalDefaultServiceAccountNamespace,omitempty"`
+
+	// tenantDefaultServiceAccount is the account of a TenantResource, in its own namespace.
+	// +optional
+	TenantDefaultServiceAccount string `json:"tenantDefaultServiceAccount,omitempty"`
 }
 
 // RBACConfiguration holds the administrators' roles.

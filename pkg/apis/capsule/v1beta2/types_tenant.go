@@ -55,6 +55,63 @@ type TenantSpec struct {
 	// +listType=atomic
 	AdditionalRoleBindings []AdditionalRoleBinding `json:"additionalRoleBindings,omitempty"`
 
+	// nodeSelector is the node selector of every Pod in the Tenant's namespaces.
+	// +optional
+	NodeSelector map[string]string `json:"nodeSelector,omitzero" lenient:"true"`
+
+	// resourceQuotas are kept in each of the Tenant's namespaces.
+	// +optional
+	ResourceQuotas *ResourceQuotas `json:"resourceQuotas,omitempty" lenient:"true"`
+
+	// limitRanges are kept in each of the Tenant's namespaces.
+	// +optional
+	LimitRanges *ObjectSpecs `json:"limitRanges,omitempty" lenient:"true"`
+
+	// networkPolicies are kept in each of the Tenant's namespaces.
+	// +optional
+	NetworkPolicies *ObjectSpecs `json:"networkPolicies,omitempty" lenient:"true"`
+
+	// containerRegistries limits the registries that Pods take images from.
+	// +optional
+	ContainerRegistries *AllowedList `json:"containerRegistries,omitempty" lenient:"true"`
+
+	// imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent and Never.
+	// +optional
+	// +listType=atomic
+	ImagePullPolicies []string `json:"imagePullPolicies,omitzero" lenient:"true"`
+
+	// priorityClasses limits the PriorityClasses of Pods.
+	// +optional
+	PriorityClasses *DefaultedClasses `json:"priorityClasses,omitempty" lenient:"true"`
+
+	// runtimeClasses limits the RuntimeClasses of Pods.
+	// +optional
+	RuntimeClasses *DefaultedClasses `json:"runtimeClasses,omitempty" lenient:"true"`
+
+	// storageClasses limits the StorageClasses of PersistentVolumeClaims.
+	// +optional
+	StorageClasses *DefaultedClasses `json:"storageClasses,omitempty" lenient:"true"`
+
+	// deviceClasses limits the DeviceClasses of ResourceClaims and their templates.
+	// +optional
+	DeviceClasses *AllowedClasses `json:"deviceClasses,omitempty" lenient:"true"`
+
+	// podOptions changes the Tenant's Pods.
+	// +optional
+	PodOptions *PodOptions `json:"podOptions,omitempty" lenient:"true"`
+
+	// serviceOptions limits and changes the Tenant's Services.
+	// +optional
+	ServiceOptions *ServiceOptions `json:"serviceOptions,omitempty" lenient:"true"`
+
+	// ingressOptions limits the Tenant's Ingresses.
+	// +optional
+	IngressOptions *IngressOptions `json:"ingressOptions,omitempty" lenient:"true"`
+
+	// gatewayOptions limits the Tenant's Gateways.
+	// +optional
+	GatewayOptions *GatewayOptions `json:"gatewayOptions,omitempty" lenient:"true"`
+
 	// data is any JSON value. Templates read it as $.tenant.spec.data.
 	// +optional
 	Data *runtime.RawExtension `json:"data,omitempty"`
@@ -90,6 +147,31 @@ type NamespaceOptions struct {
 	// quota is how many namespaces the Tenant may have: at least 1. Unset, there is no limit.
 	// +optional
 	Quota *int32 `json:"quota,omitempty"`
+
+	// additionalMetadata is kept on each namespace.
+	// +optional
+	AdditionalMetadata *AdditionalMetadata `json:"additionalMetadata,omitempty" lenient:"true"`
+
+	// additionalMetadataList is kept on the namespaces that each entry selects.
+	// +optional
+	// +listType=atomic
+	AdditionalMetadataList []SelectedMetadata `json:"additionalMetadataList,omitzero" lenient:"true"`
+
+	// requiredMetadata must be on each namespace.
+	// +optional
+	RequiredMetadata *RequiredMetadata `json:"requiredMetadata,omitempty" lenient:"true"`
+
+	// forbiddenLabels are labels that users cannot set on a namespace.
+	// +optional
+	ForbiddenLabels *ForbiddenList `json:"forbiddenLabels,omitempty" lenient:"true"`
+
+	// forbiddenAnnotations are annotations that users cannot set on a namespace.
+	// +optional
+	ForbiddenAnnotations *ForbiddenList `json:"forbiddenAnnotations,omitempty" lenient:"true"`
+
+	// managedMetadataOnly leaves a namespace only the labels and annotations that the Tenant gives it.
+	// +optional
+	ManagedMetadataOnly *bool `json:"managedMetadataOnly,omitempty" lenient:"true"`
 
 	// Unknown holds the fields that this type does not declare.
 	Unknown UnknownFields `json:"-"`
@@ -135,6 +217,14 @@ type Owner struct {
 	// +listType=atomic
 	ClusterRoles []string `json:"clusterRoles,omitzero"`
 
+	// labels are added to the owner's RoleBindings.
+	// +optional
+	Labels map[string]string `json:"labels,omitzero" lenient:"true"`
+
+	// annotations are added to the owner's RoleBindings.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitzero" lenient:"true"`
+
 	// Unknown holds the fields that this type does not declare.
 	Unknown UnknownFields `json:"-"`
 }
@@ -150,6 +240,14 @@ type AdditionalRoleBinding struct {
 	// +optional
 	// +listType=atomic
 	Subjects []RoleSubject `json:"subjects,omitempty"`
+
+	// labels are added to the RoleBinding.
+	// +optional
+	Labels map[string]string `json:"labels,omitzero" lenient:"true"`
+
+	// annotations are added to the RoleBinding.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitzero" lenient:"true"`
 
 	// Unknown holds the fields that this type does not declare.
 	Unknown UnknownFields `json:"-"`
@@ -176,54 +274,6 @@ type RoleSubject struct {
 
 	// Unknown holds the fields that this type does not declare.
 	Unknown UnknownFields `json:"-"`
-}
-
-// TenantState summarises a Tenant.
-// +enum
-type TenantState string
-
-const (
-	// TenantActive is a Tenant in normal use.
-	TenantActive TenantState = "Active"
-	// TenantCordoned is a paused Tenant.
-	TenantCordoned TenantState = "Cordoned"
-	// TenantTerminating is a Tenant that is being deleted.
-	TenantTerminating TenantState = "Terminating"
-)
-
-// TenantStatus is the observed state of a Tenant.
-type TenantStatus struct {
-	// observedGeneration is the generation that this status describes.
-	// It is 0 until the engine has seen the object.
-	// +optional
-	ObservedGeneration int64 `json:"observedGeneration"`
-
-	// state is Active, Cordoned or Terminating.
-	// +optional
-	State TenantState `json:"state,omitempty"`
-
-	// owners are the effective owners, one entry each, sorted by kind and name.
-	// +optional
-	// +listType=atomic
-	Owners []Owner `json:"owners,omitempty"`
-
-	// namespaces are the sorted names of the member namespaces.
-	// +optional
-	// +listType=atomic
-	Namespaces []string `json:"namespaces,omitempty"`
-
-	// size is the number of member namespaces.
-	// +optional
-	Size int32 `json:"size"`
-
-	// conditions are Ready and Cordoned.
-	// Reconciling and Stalled are for kstatus, and are present only while they are True.
-	// +optional
-	// +listType=map
-	// +listMapKey=type
-	// +patchStrategy=merge
-	// +patchMergeKey=type
-	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object

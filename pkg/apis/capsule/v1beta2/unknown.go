@@ -1,7 +1,10 @@
 package v1beta2
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 
@@ -13,6 +16,10 @@ import (
 
 // UnknownFields holds, by JSON name, the fields of an object that its Go type
 // does not declare. They are encoded beside the declared ones.
+//
+// It also holds the value of a field tagged lenient, if the field's Go type
+// cannot represent that value exactly. A misspelt key inside it, or a value of
+// the wrong type, is then kept as it was written, and the Go field is unset.
 // +k8s:openapi-gen=false
 type UnknownFields map[string]runtime.RawExtension
 
@@ -118,7 +125,11 @@ func marshalOpen[T any](declared T, unknown UnknownFields) ([]byte, error) {
 		return data, err
 	}
 	fields := unknown.DeepCopy()
-	dropDeclared[T](fields)
+	for field := range reflect.TypeFor[T]().Fields() {
+		if name := jsonName(field); name != "-" && !isLenient(field) {
+			delete(fields, name)
+		}
+	}
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return nil, err
 	}
@@ -126,22 +137,32 @@ func marshalOpen[T any](declared T, unknown UnknownFields) ([]byte, error) {
 }
 
 func unmarshalOpen[T any](data []byte, declared *T, unknown *UnknownFields) error {
-	// Unlike encoding/json this matches names by case, so "Cordoned" is unknown.
-	if err := utiljson.Unmarshal(data, declared); err != nil {
-		return err
-	}
 	var fields UnknownFields
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return err
 	}
-	dropDeclared[T](fields)
+	// A null is an absent field.
+	maps.DeleteFunc(fields, func(_ string, value runtime.RawExtension) bool { return value.Raw == nil })
 	for name, value := range fields {
-		if value.Raw == nil {
-			delete(fields, name) // A null is an absent field, as it is for declared ones.
-			continue
-		}
 		rawjson.Canonicalize(&value)
 		fields[name] = value
+	}
+	for field, target := range reflect.ValueOf(declared).Elem().Fields() {
+		name := jsonName(field)
+		value, found := fields[name]
+		if !found || name == "-" {
+			continue
+		}
+		// Unlike encoding/json this matches names by case, so "Allowed" is unknown.
+		err := utiljson.Unmarshal(value.Raw, target.Addr().Interface())
+		switch {
+		case isLenient(field) && (err != nil || !encodesAs(target.Interface(), value.Raw)):
+			target.SetZero()
+		case err != nil:
+			return fmt.Errorf("%s: %w", name, err)
+		default:
+			delete(fields, name)
+		}
 	}
 	if len(fields) == 0 {
 		fields = nil
@@ -150,10 +171,16 @@ func unmarshalOpen[T any](data []byte, declared *T, unknown *UnknownFields) erro
 	return nil
 }
 
-func dropDeclared[T any](fields UnknownFields) {
-	for field := range reflect.TypeFor[T]().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" {
-			delete(fields, name)
-		}
-	}
+func encodesAs(value any, canonical []byte) bool {
+	raw, err := json.Marshal(value)
+	encoded := runtime.RawExtension{Raw: raw}
+	rawjson.Canonicalize(&encoded)
+	return err == nil && bytes.Equal(encoded.Raw, canonical)
 }
+
+func jsonName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
+}
+
+func isLenient(field reflect.StructField) bool { return field.Tag.Get("lenient") != "" }

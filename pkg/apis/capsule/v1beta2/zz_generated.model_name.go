@@ -16,6 +16,21 @@ func (in AdditionalRoleBinding) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in AllowedClasses) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.AllowedClasses"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in AllowedList) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.AllowedList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in AllowedServices) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.AllowedServices"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in CapsuleConfiguration) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.CapsuleConfiguration"
 }
@@ -33,6 +48,31 @@ func (in CapsuleConfigurationSpec) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in CapsuleConfigurationStatus) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.CapsuleConfigurationStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Classes) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.Classes"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in DefaultedClasses) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.DefaultedClasses"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ExternalIPs) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ExternalIPs"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ForbiddenList) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ForbiddenList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in GatewayOptions) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.GatewayOptions"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -71,6 +111,16 @@ func (in HeldPrune) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Impersonation) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.Impersonation"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IngressOptions) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.IngressOptions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in NamespaceOptions) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.NamespaceOptions"
 }
@@ -81,6 +131,11 @@ func (in NamespacedItem) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ObjectSpecs) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ObjectSpecs"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Owner) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.Owner"
 }
@@ -88,6 +143,11 @@ func (in Owner) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Permissions) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.Permissions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PodOptions) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.PodOptions"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -141,6 +201,11 @@ func (in ReplicationStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RequiredMetadata) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.RequiredMetadata"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Reshape) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.Reshape"
 }
@@ -148,6 +213,11 @@ func (in Reshape) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ResourceBlock) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.ResourceBlock"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ResourceQuotas) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ResourceQuotas"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -193,6 +263,21 @@ func (in RolloutRequest) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in RolloutStatus) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.RolloutStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SelectedMetadata) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.SelectedMetadata"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ServiceOptions) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.ServiceOptions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Space) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.Space"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -38,8 +38,8 @@ func (configurationStrategy) CopySpec(dst, src *configuration)               { d
 func (configurationStrategy) CopyStatus(dst, src *configuration)             { dst.Status = src.Status }
 func (configurationStrategy) Prepare(_ context.Context, _, _ *configuration) {}
 
-func (configurationStrategy) Validate(_ context.Context, c, _ *configuration) field.ErrorList {
-	return validation.Configuration(c)
+func (configurationStrategy) Validate(_ context.Context, c, old *configuration) field.ErrorList {
+	return append(validation.Configuration(c), validation.NewlyInvalid(validation.ReadConfiguration, c, old)...)
 }
 
 func (configurationStrategy) Warnings(_ context.Context, c *configuration) []string {

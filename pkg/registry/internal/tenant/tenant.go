@@ -54,8 +54,8 @@ func (strategy) Prepare(_ context.Context, t, _ *v1beta2.Tenant) {
 	metav1.SetMetaDataLabel(&t.ObjectMeta, v1beta2.NameLabel, t.Name)
 }
 
-func (strategy) Validate(_ context.Context, t, _ *v1beta2.Tenant) field.ErrorList {
-	return validation.Tenant(t)
+func (strategy) Validate(_ context.Context, t, old *v1beta2.Tenant) field.ErrorList {
+	return append(validation.Tenant(t), validation.NewlyInvalid(validation.ReadTenant, t, old)...)
 }
 
 func (s strategy) Warnings(ctx context.Context, t *v1beta2.Tenant) []string {

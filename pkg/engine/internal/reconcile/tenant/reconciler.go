@@ -68,6 +68,8 @@ type Config struct {
 	Accounts  account.Defaults
 	Client    capsuleclient.CapsuleV1beta2Interface
 	Reviews   authorizationclient.SubjectAccessReviewInterface
+	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
+	RulesOnlyWarn bool
 }
 
 // Reconciler has a queue for each kind of work. Keys are names, so an object that has been deleted is still

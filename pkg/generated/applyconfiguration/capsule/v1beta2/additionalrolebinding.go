@@ -11,6 +11,10 @@ type AdditionalRoleBindingApplyConfiguration struct {
 	ClusterRoleName *string `json:"clusterRoleName,omitempty"`
 	// subjects are those who hold the role.
 	Subjects []RoleSubjectApplyConfiguration `json:"subjects,omitempty"`
+	// labels are added to the RoleBinding.
+	Labels map[string]string `json:"labels,omitempty"`
+	// annotations are added to the RoleBinding.
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // AdditionalRoleBindingApplyConfiguration constructs a declarative configuration of the AdditionalRoleBinding type for use with
@@ -36,6 +40,34 @@ func (b *AdditionalRoleBindingApplyConfiguration) WithSubjects(values ...*RoleSu
 			panic("nil value passed to WithSubjects")
 		}
 		b.Subjects = append(b.Subjects, *values[i])
+	}
+	return b
+}
+
+// WithLabels puts the entries into the Labels field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Labels field,
+// overwriting an existing map entries in Labels field with the same key.
+func (b *AdditionalRoleBindingApplyConfiguration) WithLabels(entries map[string]string) *AdditionalRoleBindingApplyConfiguration {
+	if b.Labels == nil && len(entries) > 0 {
+		b.Labels = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.Labels[k] = v
+	}
+	return b
+}
+
+// WithAnnotations puts the entries into the Annotations field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Annotations field,
+// overwriting an existing map entries in Annotations field with the same key.
+func (b *AdditionalRoleBindingApplyConfiguration) WithAnnotations(entries map[string]string) *AdditionalRoleBindingApplyConfiguration {
+	if b.Annotations == nil && len(entries) > 0 {
+		b.Annotations = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.Annotations[k] = v
 	}
 	return b
 }

@@ -22,6 +22,8 @@ type CapsuleConfigurationSpecApplyConfiguration struct {
 	ProtectedNamespaceRegex *string `json:"protectedNamespaceRegex,omitempty"`
 	// rbac holds the administrators' roles.
 	RBAC *RBACConfigurationApplyConfiguration `json:"rbac,omitempty"`
+	// impersonation chooses the ServiceAccounts of replications that name none.
+	Impersonation *ImpersonationApplyConfiguration `json:"impersonation,omitempty"`
 	// userNames are users of kind User. Deprecated: use users.
 	UserNames []string `json:"userNames,omitempty"`
 	// userGroups are users of kind Group. Deprecated: use users.
@@ -91,6 +93,14 @@ func (b *CapsuleConfigurationSpecApplyConfiguration) WithProtectedNamespaceRegex
 // If called multiple times, the RBAC field is set to the value of the last call.
 func (b *CapsuleConfigurationSpecApplyConfiguration) WithRBAC(value *RBACConfigurationApplyConfiguration) *CapsuleConfigurationSpecApplyConfiguration {
 	b.RBAC = value
+	return b
+}
+
+// WithImpersonation sets the Impersonation field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Impersonation field is set to the value of the last call.
+func (b *CapsuleConfigurationSpecApplyConfiguration) WithImpersonation(value *ImpersonationApplyConfiguration) *CapsuleConfigurationSpecApplyConfiguration {
+	b.Impersonation = value
 	return b
 }
 

@@ -9,6 +9,18 @@ package v1beta2
 type NamespaceOptionsApplyConfiguration struct {
 	// quota is how many namespaces the Tenant may have: at least 1. Unset, there is no limit.
 	Quota *int32 `json:"quota,omitempty"`
+	// additionalMetadata is kept on each namespace.
+	AdditionalMetadata *AdditionalMetadataApplyConfiguration `json:"additionalMetadata,omitempty"`
+	// additionalMetadataList is kept on the namespaces that each entry selects.
+	AdditionalMetadataList []SelectedMetadataApplyConfiguration `json:"additionalMetadataList,omitempty"`
+	// requiredMetadata must be on each namespace.
+	RequiredMetadata *RequiredMetadataApplyConfiguration `json:"requiredMetadata,omitempty"`
+	// forbiddenLabels are labels that users cannot set on a namespace.
+	ForbiddenLabels *ForbiddenListApplyConfiguration `json:"forbiddenLabels,omitempty"`
+	// forbiddenAnnotations are annotations that users cannot set on a namespace.
+	ForbiddenAnnotations *ForbiddenListApplyConfiguration `json:"forbiddenAnnotations,omitempty"`
+	// managedMetadataOnly leaves a namespace only the labels and annotations that the Tenant gives it.
+	ManagedMetadataOnly *bool `json:"managedMetadataOnly,omitempty"`
 }
 
 // NamespaceOptionsApplyConfiguration constructs a declarative configuration of the NamespaceOptions type for use with
@@ -22,5 +34,58 @@ func NamespaceOptions() *NamespaceOptionsApplyConfiguration {
 // If called multiple times, the Quota field is set to the value of the last call.
 func (b *NamespaceOptionsApplyConfiguration) WithQuota(value int32) *NamespaceOptionsApplyConfiguration {
 	b.Quota = &value
+	return b
+}
+
+// WithAdditionalMetadata sets the AdditionalMetadata field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AdditionalMetadata field is set to the value of the last call.
+func (b *NamespaceOptionsApplyConfiguration) WithAdditionalMetadata(value *AdditionalMetadataApplyConfiguration) *NamespaceOptionsApplyConfiguration {
+	b.AdditionalMetadata = value
+	return b
+}
+
+// WithAdditionalMetadataList adds the given value to the AdditionalMetadataList field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AdditionalMetadataList field.
+func (b *NamespaceOptionsApplyConfiguration) WithAdditionalMetadataList(values ...*SelectedMetadataApplyConfiguration) *NamespaceOptionsApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithAdditionalMetadataList")
+		}
+		b.AdditionalMetadataList = append(b.AdditionalMetadataList, *values[i])
+	}
+	return b
+}
+
+// WithRequiredMetadata sets the RequiredMetadata field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RequiredMetadata field is set to the value of the last call.
+func (b *NamespaceOptionsApplyConfiguration) WithRequiredMetadata(value *RequiredMetadataApplyConfiguration) *NamespaceOptionsApplyConfiguration {
+	b.RequiredMetadata = value
+	return b
+}
+
+// WithForbiddenLabels sets the ForbiddenLabels field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ForbiddenLabels field is set to the value of the last call.
+func (b *NamespaceOptionsApplyConfiguration) WithForbiddenLabels(value *ForbiddenListApplyConfiguration) *NamespaceOptionsApplyConfiguration {
+	b.ForbiddenLabels = value
+	return b
+}
+
+// WithForbiddenAnnotations sets the ForbiddenAnnotations field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ForbiddenAnnotations field is set to the value of the last call.
+func (b *NamespaceOptionsApplyConfiguration) WithForbiddenAnnotations(value *ForbiddenListApplyConfiguration) *NamespaceOptionsApplyConfiguration {
+	b.ForbiddenAnnotations = value
+	return b
+}
+
+// WithManagedMetadataOnly sets the ManagedMetadataOnly field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ManagedMetadataOnly field is set to the value of the last call.
+func (b *NamespaceOptionsApplyConfiguration) WithManagedMetadataOnly(value bool) *NamespaceOptionsApplyConfiguration {
+	b.ManagedMetadataOnly = &value
 	return b
 }

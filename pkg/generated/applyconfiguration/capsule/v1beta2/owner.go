@@ -19,6 +19,10 @@ type OwnerApplyConfiguration struct {
 	// clusterRoles are the owner's roles in the Tenant's namespaces. Defaults
 	// to admin and capsule-namespace-deleter; an empty list means none.
 	ClusterRoles []string `json:"clusterRoles,omitempty"`
+	// labels are added to the owner's RoleBindings.
+	Labels map[string]string `json:"labels,omitempty"`
+	// annotations are added to the owner's RoleBindings.
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // OwnerApplyConfiguration constructs a declarative configuration of the Owner type for use with
@@ -49,6 +53,34 @@ func (b *OwnerApplyConfiguration) WithName(value string) *OwnerApplyConfiguratio
 func (b *OwnerApplyConfiguration) WithClusterRoles(values ...string) *OwnerApplyConfiguration {
 	for i := range values {
 		b.ClusterRoles = append(b.ClusterRoles, values[i])
+	}
+	return b
+}
+
+// WithLabels puts the entries into the Labels field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Labels field,
+// overwriting an existing map entries in Labels field with the same key.
+func (b *OwnerApplyConfiguration) WithLabels(entries map[string]string) *OwnerApplyConfiguration {
+	if b.Labels == nil && len(entries) > 0 {
+		b.Labels = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.Labels[k] = v
+	}
+	return b
+}
+
+// WithAnnotations puts the entries into the Annotations field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Annotations field,
+// overwriting an existing map entries in Annotations field with the same key.
+func (b *OwnerApplyConfiguration) WithAnnotations(entries map[string]string) *OwnerApplyConfiguration {
+	if b.Annotations == nil && len(entries) > 0 {
+		b.Annotations = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.Annotations[k] = v
 	}
 	return b
 }

@@ -25,6 +25,34 @@ type TenantSpecApplyConfiguration struct {
 	// additionalRoleBindings are made in each of the Tenant's namespaces.
 	// Templates find them in $.tenant.rbac.
 	AdditionalRoleBindings []AdditionalRoleBindingApplyConfiguration `json:"additionalRoleBindings,omitempty"`
+	// nodeSelector is the node selector of every Pod in the Tenant's namespaces.
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// resourceQuotas are kept in each of the Tenant's namespaces.
+	ResourceQuotas *ResourceQuotasApplyConfiguration `json:"resourceQuotas,omitempty"`
+	// limitRanges are kept in each of the Tenant's namespaces.
+	LimitRanges *ObjectSpecsApplyConfiguration `json:"limitRanges,omitempty"`
+	// networkPolicies are kept in each of the Tenant's namespaces.
+	NetworkPolicies *ObjectSpecsApplyConfiguration `json:"networkPolicies,omitempty"`
+	// containerRegistries limits the registries that Pods take images from.
+	ContainerRegistries *AllowedListApplyConfiguration `json:"containerRegistries,omitempty"`
+	// imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent and Never.
+	ImagePullPolicies []string `json:"imagePullPolicies,omitempty"`
+	// priorityClasses limits the PriorityClasses of Pods.
+	PriorityClasses *DefaultedClassesApplyConfiguration `json:"priorityClasses,omitempty"`
+	// runtimeClasses limits the RuntimeClasses of Pods.
+	RuntimeClasses *DefaultedClassesApplyConfiguration `json:"runtimeClasses,omitempty"`
+	// storageClasses limits the StorageClasses of PersistentVolumeClaims.
+	StorageClasses *DefaultedClassesApplyConfiguration `json:"storageClasses,omitempty"`
+	// deviceClasses limits the DeviceClasses of ResourceClaims and their templates.
+	DeviceClasses *AllowedClassesApplyConfiguration `json:"deviceClasses,omitempty"`
+	// podOptions changes the Tenant's Pods.
+	PodOptions *PodOptionsApplyConfiguration `json:"podOptions,omitempty"`
+	// serviceOptions limits and changes the Tenant's Services.
+	ServiceOptions *ServiceOptionsApplyConfiguration `json:"serviceOptions,omitempty"`
+	// ingressOptions limits the Tenant's Ingresses.
+	IngressOptions *IngressOptionsApplyConfiguration `json:"ingressOptions,omitempty"`
+	// gatewayOptions limits the Tenant's Gateways.
+	GatewayOptions *GatewayOptionsApplyConfiguration `json:"gatewayOptions,omitempty"`
 	// data is any JSON value. Templates read it as $.tenant.spec.data.
 	Data *runtime.RawExtension `json:"data,omitempty"`
 	// cordoned pauses the Tenant: nothing is replicated or cleaned up, it takes
@@ -87,6 +115,126 @@ func (b *TenantSpecApplyConfiguration) WithAdditionalRoleBindings(values ...*Add
 		}
 		b.AdditionalRoleBindings = append(b.AdditionalRoleBindings, *values[i])
 	}
+	return b
+}
+
+// WithNodeSelector puts the entries into the NodeSelector field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the NodeSelector field,
+// overwriting an existing map entries in NodeSelector field with the same key.
+func (b *TenantSpecApplyConfiguration) WithNodeSelector(entries map[string]string) *TenantSpecApplyConfiguration {
+	if b.NodeSelector == nil && len(entries) > 0 {
+		b.NodeSelector = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.NodeSelector[k] = v
+	}
+	return b
+}
+
+// WithResourceQuotas sets the ResourceQuotas field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ResourceQuotas field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithResourceQuotas(value *ResourceQuotasApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.ResourceQuotas = value
+	return b
+}
+
+// WithLimitRanges sets the LimitRanges field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LimitRanges field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithLimitRanges(value *ObjectSpecsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.LimitRanges = value
+	return b
+}
+
+// WithNetworkPolicies sets the NetworkPolicies field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the NetworkPolicies field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithNetworkPolicies(value *ObjectSpecsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.NetworkPolicies = value
+	return b
+}
+
+// WithContainerRegistries sets the ContainerRegistries field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ContainerRegistries field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithContainerRegistries(value *AllowedListApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.ContainerRegistries = value
+	return b
+}
+
+// WithImagePullPolicies adds the given value to the ImagePullPolicies field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the ImagePullPolicies field.
+func (b *TenantSpecApplyConfiguration) WithImagePullPolicies(values ...string) *TenantSpecApplyConfiguration {
+	for i := range values {
+		b.ImagePullPolicies = append(b.ImagePullPolicies, values[i])
+	}
+	return b
+}
+
+// WithPriorityClasses sets the PriorityClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PriorityClasses field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithPriorityClasses(value *DefaultedClassesApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.PriorityClasses = value
+	return b
+}
+
+// WithRuntimeClasses sets the RuntimeClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RuntimeClasses field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithRuntimeClasses(value *DefaultedClassesApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.RuntimeClasses = value
+	return b
+}
+
+// WithStorageClasses sets the StorageClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the StorageClasses field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithStorageClasses(value *DefaultedClassesApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.StorageClasses = value
+	return b
+}
+
+// WithDeviceClasses sets the DeviceClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DeviceClasses field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithDeviceClasses(value *AllowedClassesApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.DeviceClasses = value
+	return b
+}
+
+// WithPodOptions sets the PodOptions field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PodOptions field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithPodOptions(value *PodOptionsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.PodOptions = value
+	return b
+}
+
+// WithServiceOptions sets the ServiceOptions field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ServiceOptions field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithServiceOptions(value *ServiceOptionsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.ServiceOptions = value
+	return b
+}
+
+// WithIngressOptions sets the IngressOptions field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the IngressOptions field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithIngressOptions(value *IngressOptionsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.IngressOptions = value
+	return b
+}
+
+// WithGatewayOptions sets the GatewayOptions field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the GatewayOptions field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithGatewayOptions(value *GatewayOptionsApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.GatewayOptions = value
 	return b
 }
 

@@ -23,7 +23,11 @@ type TenantStatusApplyConfiguration struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	// size is the number of member namespaces.
 	Size *int32 `json:"size,omitempty"`
-	// conditions are Ready and Cordoned.
+	// spaces describes each member namespace, in the order of their names.
+	Spaces []SpaceApplyConfiguration `json:"spaces,omitempty"`
+	// classes are the cluster's classes that the Tenant may use.
+	Classes *ClassesApplyConfiguration `json:"classes,omitempty"`
+	// conditions are Ready, Cordoned and Enforced.
 	// Reconciling and Stalled are for kstatus, and are present only while they are True.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
@@ -78,6 +82,27 @@ func (b *TenantStatusApplyConfiguration) WithNamespaces(values ...string) *Tenan
 // If called multiple times, the Size field is set to the value of the last call.
 func (b *TenantStatusApplyConfiguration) WithSize(value int32) *TenantStatusApplyConfiguration {
 	b.Size = &value
+	return b
+}
+
+// WithSpaces adds the given value to the Spaces field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Spaces field.
+func (b *TenantStatusApplyConfiguration) WithSpaces(values ...*SpaceApplyConfiguration) *TenantStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithSpaces")
+		}
+		b.Spaces = append(b.Spaces, *values[i])
+	}
+	return b
+}
+
+// WithClasses sets the Classes field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Classes field is set to the value of the last call.
+func (b *TenantStatusApplyConfiguration) WithClasses(value *ClassesApplyConfiguration) *TenantStatusApplyConfiguration {
+	b.Classes = value
 	return b
 }
 
