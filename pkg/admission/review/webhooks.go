@@ -28,8 +28,20 @@ type Webhooks struct {
 	// Policy holds the rules that need no call, and may match the server's own
 	// kinds. It must have every default filled in. What it fails is denied.
 	Policy *registrationv1.ValidatingAdmissionPolicySpec
+	// Policies are further policies, each with a name of its own.
+	Policies []Policy
 	// Provisioners may create namespaces, for as long as these webhooks are registered.
 	Provisioners []rbacv1.Subject
+}
+
+// Policy is a ValidatingAdmissionPolicy with one binding.
+type Policy struct {
+	// Name follows ConfigurationPrefix in the names of both. The shipped ClusterRole must list the result.
+	Name string
+	// Spec must have every default filled in.
+	Spec registrationv1.ValidatingAdmissionPolicySpec
+	// OnlyWarn admits what fails the policy, with a warning and an annotation in the audit log.
+	OnlyWarn bool
 }
 
 // Configurations are webhook configurations with every default filled in, so
@@ -64,17 +76,27 @@ func Configure(hooks []Hook) Configurations {
 			all.Mutating = append(all.Mutating, c)
 		}
 		if wanted.Policy != nil {
-			all.Policies = append(all.Policies, &registrationv1.ValidatingAdmissionPolicy{ObjectMeta: metadata, Spec: *wanted.Policy})
-			all.PolicyBindings = append(all.PolicyBindings, &registrationv1.ValidatingAdmissionPolicyBinding{
-				ObjectMeta: metadata,
-				Spec: registrationv1.ValidatingAdmissionPolicyBindingSpec{
-					PolicyName: metadata.Name, ValidationActions: []registrationv1.ValidationAction{registrationv1.Deny},
-				},
-			})
+			all.addPolicy(Policy{Name: hook.Resource, Spec: *wanted.Policy})
+		}
+		for _, policy := range wanted.Policies {
+			all.addPolicy(policy)
 		}
 		all.Provisioners = append(all.Provisioners, wanted.Provisioners...)
 	}
 	return all
+}
+
+func (c *Configurations) addPolicy(policy Policy) {
+	metadata := metav1.ObjectMeta{Name: ConfigurationPrefix + policy.Name}
+	actions := []registrationv1.ValidationAction{registrationv1.Deny}
+	if policy.OnlyWarn {
+		actions = []registrationv1.ValidationAction{registrationv1.Warn, registrationv1.Audit}
+	}
+	c.Policies = append(c.Policies, &registrationv1.ValidatingAdmissionPolicy{ObjectMeta: metadata, Spec: policy.Spec})
+	c.PolicyBindings = append(c.PolicyBindings, &registrationv1.ValidatingAdmissionPolicyBinding{
+		ObjectMeta: metadata,
+		Spec:       registrationv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: metadata.Name, ValidationActions: actions},
+	})
 }
 
 func (h Hook) completeValidating(w *registrationv1.ValidatingWebhook) {
