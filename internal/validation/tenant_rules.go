@@ -94,10 +94,10 @@ func impersonation(i *v1beta2.Impersonation, path *field.Path) (errs field.Error
 
 func (f *Findings) readNamespaceOptions(o *v1beta2.NamespaceOptions) {
 	s := section{f, specPath.Child("namespaceOptions"), o.Unknown}
-	read(s, "additionalMetadata", &o.AdditionalMetadata, additionalMetadata)
+	read(s, "additionalMetadata", &o.AdditionalMetadata, namespaceMetadata)
 	read(s, "additionalMetadataList", &o.AdditionalMetadataList, func(list []v1beta2.SelectedMetadata, path *field.Path) field.ErrorList {
 		return each(list, maxRuleEntries, path, func(m *v1beta2.SelectedMetadata, path *field.Path) field.ErrorList {
-			return append(Selector(m.NamespaceSelector, path.Child("namespaceSelector")), additionalMetadata(&m.AdditionalMetadata, path)...)
+			return append(Selector(m.NamespaceSelector, path.Child("namespaceSelector")), namespaceMetadata(&m.AdditionalMetadata, path)...)
 		})
 	})
 	read(s, "requiredMetadata", &o.RequiredMetadata, func(m *v1beta2.RequiredMetadata, path *field.Path) field.ErrorList {

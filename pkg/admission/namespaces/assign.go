@@ -7,6 +7,7 @@ import (
 	"maps"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/storage/names"
 
@@ -17,8 +18,8 @@ import (
 // maxNamed bounds the Tenants that a refusal lists.
 const maxNamed = 20
 
-// assign returns the patch that gives a new namespace the labels of its Tenant. Whether it may join is judged afterwards.
-func (g *gate) assign(ctx context.Context, r *request) ([]patchOperation, error) {
+// assign gives a new namespace the labels, metadata and marks of its Tenant. Whether it may join is judged afterwards.
+func (g *gate) assign(ctx context.Context, r *request) error {
 	name, labelled := r.after.Labels[capsule.TenantLabel]
 	if !labelled && r.caller.standing == user {
 		err := g.patiently(ctx, func() (err error) {
@@ -26,12 +27,21 @@ func (g *gate) assign(ctx context.Context, r *request) ([]patchOperation, error)
 			return err
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
-	} else if tenant, err := g.tenant(ctx, name); tenant == nil {
-		return nil, err
 	}
-	return r.joining(name), nil
+	// A namespace that is restored before its Tenant keeps the marks of its backup.
+	tenant, err := g.tenant(ctx, name)
+	if tenant == nil {
+		return err
+	}
+	r.join(name)
+	// A bad name is to be reported as a name, not as a label.
+	if len(validation.IsDNS1123Label(r.after.Name)) > 0 {
+		return nil
+	}
+	r.after.Labels[capsule.MemberNameLabel] = r.after.Name
+	return g.giveMetadata(r, tenant)
 }
 
 // choose picks among a user's Tenants, for a namespace that names none.
@@ -65,19 +75,25 @@ type patchOperation struct {
 	Value any    `json:"value,omitempty"`
 }
 
-func (r *request) joining(tenant string) (patch []patchOperation) {
-	name := r.after.Name
+func (r *request) join(tenant string) {
 	// kube-apiserver would generate the name only after this call, too late for its label.
-	if name == "" && r.after.GenerateName != "" {
-		name = names.SimpleNameGenerator.GenerateName(r.after.GenerateName)
-		patch = append(patch, patchOperation{Op: "add", Path: "/metadata/name", Value: name})
+	if r.after.Name == "" && r.after.GenerateName != "" {
+		r.after.Name = names.SimpleNameGenerator.GenerateName(r.after.GenerateName)
 	}
-	labels := map[string]string{}
-	maps.Copy(labels, r.after.Labels)
-	labels[capsule.TenantLabel], labels[capsule.MemberLabel] = tenant, tenant
-	// A bad name is to be reported as a name, not as a label.
-	if len(validation.IsDNS1123Label(name)) == 0 {
-		labels[capsule.MemberNameLabel] = name
+	metav1.SetMetaDataLabel(&r.after, capsule.TenantLabel, tenant)
+	metav1.SetMetaDataLabel(&r.after, capsule.MemberLabel, tenant)
+}
+
+// patchFrom returns the operations that turn the metadata as it was sent into r.after.
+func (r *request) patchFrom(sent *metav1.ObjectMeta) (patch []patchOperation) {
+	if r.after.Name != sent.Name {
+		patch = append(patch, patchOperation{Op: "add", Path: "/metadata/name", Value: r.after.Name})
 	}
-	return append(patch, patchOperation{Op: "add", Path: "/metadata/labels", Value: labels})
+	if !maps.Equal(r.after.Labels, sent.Labels) {
+		patch = append(patch, patchOperation{Op: "add", Path: "/metadata/labels", Value: r.after.Labels})
+	}
+	if !maps.Equal(r.after.Annotations, sent.Annotations) {
+		patch = append(patch, patchOperation{Op: "add", Path: "/metadata/annotations", Value: r.after.Annotations})
+	}
+	return patch
 }

@@ -60,17 +60,26 @@ func celSets(names sets.Set[string]) (literals []string) {
 
 // celChangesLabels is true when tenantsNamedByChanges would not be empty.
 func celChangesLabels() string {
-	label := func(object, key string) string {
-		return fmt.Sprintf(`(%[1]s == null ? optional.none() : %[1]s.metadata.?labels[?%[2]q])`, object, key)
+	return fmt.Sprintf(`object != null && (%s || %s.hasValue() && (%s))`,
+		celChanges(namingLabels...), celLabel("object", capsule.TenantLabel), celChanges(memberLabels...))
+}
+
+// celChanges is true for a request that sets, changes or removes one of the labels.
+func celChanges(labels ...string) string {
+	var terms []string
+	for _, key := range labels {
+		terms = append(terms, celLabel("object", key)+" != "+celLabel("oldObject", key))
 	}
-	changes := func(keys []string) string {
-		var terms []string
-		for _, key := range keys {
-			terms = append(terms, label("object", key)+" != "+label("oldObject", key))
-		}
-		return strings.Join(terms, " || ")
-	}
-	return fmt.Sprintf(`object != null && (%s || %s.hasValue() && (%s))`, changes(namingLabels), label("object", capsule.TenantLabel), changes(memberLabels))
+	return strings.Join(terms, " || ")
+}
+
+func celLabel(object, key string) string {
+	return fmt.Sprintf(`(%[1]s == null ? optional.none() : %[1]s.metadata.?labels[?%[2]q])`, object, key)
+}
+
+// celMetadata is the labels or the annotations of an object that may be null.
+func celMetadata(object, field string) string {
+	return fmt.Sprintf(`(%[1]s == null ? {} : %[1]s.metadata.?%[2]s.orValue({}))`, object, field)
 }
 
 // noneOf returns conditions that all hold if no expression is true, or if the exception is.

@@ -63,6 +63,8 @@ type request struct {
 	*admissionv1.AdmissionRequest
 	caller        caller
 	before, after metav1.ObjectMeta
+	// warnings tell the caller how after was changed.
+	warnings []string
 }
 
 // refusal is a verdict, as opposed to a failure to reach one.

@@ -14,19 +14,20 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/admission/review"
 )
 
-// keptOwnerTimeoutSeconds is how long an outage may delay a write that only keeps a reference.
-const keptOwnerTimeoutSeconds int32 = 2
+// optionalCallSeconds is how long an outage may delay a write that can do without the call.
+const optionalCallSeconds int32 = 2
 
-// mutate assigns a new namespace to its Tenant, and takes references to Tenure's kinds off any namespace.
+// mutate gives a namespace what its Tenant keeps on it, and takes references to Tenure's kinds off any namespace.
 func (g *gate) mutate(ctx context.Context, r *request) *admissionv1.AdmissionResponse {
-	var patch []patchOperation
+	sent, edit := r.after.DeepCopy(), g.update
 	if r.Operation == admissionv1.Create {
-		var err error
-		if patch, err = g.assign(ctx, r); err != nil {
-			return r.respond(err)
-		}
+		edit = g.assign
 	}
-	response := review.Allow()
+	if err := edit(ctx, r); err != nil {
+		return r.respond(err)
+	}
+	patch, response := r.patchFrom(sent), review.Allow()
+	response.Warnings = r.warnings
 	// Going backwards keeps the indexes of the remaining references valid.
 	for i, reference := range slices.Backward(r.after.OwnerReferences) {
 		if ownkinds.IsOwner(reference) {
@@ -64,14 +65,10 @@ func (g *gate) ownerWebhooks() []registrationv1.MutatingWebhook {
 		return registrationv1.MutatingWebhook{
 			Name:            name + ".namespaces." + review.GroupVersion.Group,
 			MatchConditions: []registrationv1.MatchCondition{g.notServer(), {Name: name, Expression: references + ".exists(r, " + expression + ")"}},
-			Rules: []registrationv1.RuleWithOperations{
-				rule("namespaces", registrationv1.Create, registrationv1.Update),
-				rule("namespaces/status", registrationv1.Update),
-				rule("namespaces/finalize", registrationv1.Update),
-			},
+			Rules:           namespaceRules(registrationv1.Create, registrationv1.Update),
 		}
 	}
 	keeps := webhook("keeps-owner", ours)
-	keeps.FailurePolicy, keeps.TimeoutSeconds = new(registrationv1.Ignore), new(keptOwnerTimeoutSeconds)
+	keeps.FailurePolicy, keeps.TimeoutSeconds = new(registrationv1.Ignore), new(optionalCallSeconds)
 	return []registrationv1.MutatingWebhook{webhook("adds-owner", ours+" && "+isNew), keeps}
 }

@@ -61,7 +61,7 @@ func (g *gate) assigningWebhooks() (wanted review.Webhooks) {
 			Rules: []registrationv1.RuleWithOperations{rule("namespaces", registrationv1.Create)},
 		})
 	}
-	wanted.Mutating = append(wanted.Mutating, g.ownerWebhooks()...)
+	wanted.Mutating = slices.Concat(wanted.Mutating, g.ownerWebhooks(), g.metadataWebhooks())
 	return wanted
 }
 
@@ -71,14 +71,17 @@ func (g *gate) judgingWebhooks() review.Webhooks {
 	for _, route := range g.routes(roster) {
 		wanted.Validating = append(wanted.Validating, registrationv1.ValidatingWebhook{
 			Name: route.name, MatchConditions: route.conditions,
-			Rules: []registrationv1.RuleWithOperations{
-				rule("namespaces", registrationv1.Create, registrationv1.Update, registrationv1.Delete),
-				rule("namespaces/status", registrationv1.Update),
-				rule("namespaces/finalize", registrationv1.Update),
-			},
+			Rules: namespaceRules(registrationv1.Create, registrationv1.Update, registrationv1.Delete),
 		})
 	}
 	return wanted
+}
+
+// namespaceRules also match the subresources status and finalize, which can change metadata.
+func namespaceRules(operations ...registrationv1.OperationType) []registrationv1.RuleWithOperations {
+	return []registrationv1.RuleWithOperations{
+		rule("namespaces", operations...), rule("namespaces/status", registrationv1.Update), rule("namespaces/finalize", registrationv1.Update),
+	}
 }
 
 func rule(resource string, operations ...registrationv1.OperationType) registrationv1.RuleWithOperations {

@@ -2,9 +2,11 @@ package tenant
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,16 +14,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
 )
 
 // labelManager is the field manager of the labels that are set on a Tenant's namespaces.
 const labelManager = "tenure.dev/tenancy"
 
-// syncLabels sets or removes a namespace's member and cordon labels. tenant is nil if the namespace belongs to
-// no Tenant.
+// syncLabels gives a namespace its member and cordon labels and the metadata and marks of its Tenant, in one
+// write. tenant is nil if the namespace belongs to no Tenant.
 func (r *Reconciler) syncLabels(ctx context.Context, namespace *corev1.Namespace, tenant *capsule.Tenant) error {
 	namespaces := r.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
-	changes := memberLabelChanges(namespace, tenant)
+	wanted, specErr := tenantspec.NamespaceMetadata(r.validTenants.get(tenant), &namespace.ObjectMeta, r.RulesOnlyWarn)
+	changes, annotations := mergePatch(namespace.Labels, wanted.Labels), mergePatch(namespace.Annotations, wanted.Annotations)
+	maps.Copy(changes, memberLabelChanges(namespace, tenant))
 	cordoned, labelled := tenant != nil && tenant.Spec.Cordoned, namespace.Labels[capsule.CordonedLabel] == "true"
 	if cordoned && !labelled {
 		changes[capsule.CordonedLabel] = new("true")
@@ -36,14 +41,32 @@ func (r *Reconciler) syncLabels(ctx context.Context, namespace *corev1.Namespace
 			changes[capsule.CordonedLabel] = nil
 		}
 	}
-	if len(changes) == 0 {
-		return nil
+	if len(changes)+len(annotations) == 0 {
+		return specErr
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": namespace.ResourceVersion, "labels": changes}})
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
+		"resourceVersion": namespace.ResourceVersion, "labels": changes, "annotations": annotations,
+	}})
 	if err == nil {
 		_, err = namespaces.Patch(ctx, namespace.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: labelManager})
 	}
-	return labelError(namespace, err)
+	return cmp.Or(labelError(namespace, err), specErr)
+}
+
+// mergePatch maps each key that must change to its value, or to nil if it must go.
+func mergePatch(have, want map[string]string) map[string]*string {
+	changes := map[string]*string{}
+	for key := range have {
+		if _, stays := want[key]; !stays {
+			changes[key] = nil
+		}
+	}
+	for key, value := range want {
+		if current, found := have[key]; !found || current != value {
+			changes[key] = &value
+		}
+	}
+	return changes
 }
 
 func labelError(namespace *corev1.Namespace, err error) error {

@@ -84,8 +84,9 @@ type Reconciler struct {
 	// roster has one key, for the configuration and all TenantOwners.
 	roster *loop.Queue[struct{}]
 
-	executors executors
-	members   members
+	executors    executors
+	members      members
+	validTenants validTenants
 }
 
 // New registers the Reconciler's handlers.
@@ -122,11 +123,12 @@ func (r *Reconciler) drifted(parent ledger.Parent, slot ledger.Slot) {
 func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	name := cmp.Or(after, before).Name
 	if before != nil && after != nil && before.UID == after.UID && before.Generation == after.Generation &&
-		before.DeletionTimestamp.Equal(after.DeletionTimestamp) {
+		before.DeletionTimestamp.Equal(after.DeletionTimestamp) && equality.Semantic.DeepEqual(before.Status.Classes, after.Status.Classes) {
 		r.wakeStatus(name)
 		return
 	}
 	if after == nil {
+		r.validTenants.forget(name)
 		for _, namespace := range r.Directory.Members(name) {
 			r.members.dismissed.Store(namespace, true)
 		}
