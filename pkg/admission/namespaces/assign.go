@@ -30,9 +30,13 @@ func (g *gate) assign(ctx context.Context, r *request) error {
 			return err
 		}
 	}
-	// A namespace that is restored before its Tenant keeps the marks of its backup.
 	tenant, err := g.tenant(ctx, name)
-	if tenant == nil {
+	if err == nil && r.caller.standing == user {
+		// The policies run before the judging webhook, and would tell a stranger the Tenant's rules.
+		err = g.checkOwner(ctx, r, name, tenant)
+	}
+	// A namespace that is restored before its Tenant keeps the marks of its backup.
+	if err != nil || tenant == nil {
 		return err
 	}
 	r.join(name)

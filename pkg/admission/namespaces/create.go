@@ -48,16 +48,19 @@ func (g *gate) checkForeignCreate(ctx context.Context, r *request) error {
 	return g.checkMayRelabel(ctx, r, claimed)
 }
 
-func (g *gate) checkOwnersCreate(ctx context.Context, r *request, tenant *capsule.Tenant) error {
-	labels := r.after.Labels
-	// The answer is the same for a Tenant that does not exist, so it gives no name away.
-	err := g.patiently(ctx, func() error {
+// checkOwner answers the same for a Tenant that does not exist, which is nil, so it gives no name away.
+func (g *gate) checkOwner(ctx context.Context, r *request, name string, tenant *capsule.Tenant) error {
+	return g.patiently(ctx, func() error {
 		if c := g.directory.identify(r.UserInfo); !c.owns(tenant) {
-			return refuse("you are not an owner of the Tenant %q: %s", labels[capsule.TenantLabel], advise(g.directory.tenantsOf(c)))
+			return refuse("you are not an owner of the Tenant %q: %s", name, advise(g.directory.tenantsOf(c)))
 		}
 		return nil
 	})
-	if err != nil {
+}
+
+func (g *gate) checkOwnersCreate(ctx context.Context, r *request, tenant *capsule.Tenant) error {
+	labels := r.after.Labels
+	if err := g.checkOwner(ctx, r, labels[capsule.TenantLabel], tenant); err != nil {
 		return err
 	}
 	if _, cordoned := labels[capsule.CordonedLabel]; cordoned {

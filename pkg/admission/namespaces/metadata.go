@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/tenure-k8s/tenure/internal/model/text"
@@ -43,7 +44,7 @@ func (g *gate) giveMetadata(r *request, tenant *capsule.Tenant) error {
 		return refuse("%v: choose another name", err)
 	}
 	overruled := slices.Concat(differing(r.after.Labels, wanted.Labels), differing(r.after.Annotations, wanted.Annotations))
-	if len(overruled) > 0 {
+	if len(overruled) > 0 && r.Operation == admissionv1.Create {
 		r.warnings = append(r.warnings, fmt.Sprintf("the Tenant %s sets %s, so its values replace yours", tenant.Name, text.Join(overruled, maxNamed)))
 	}
 	r.after.Labels, r.after.Annotations = wanted.Labels, wanted.Annotations

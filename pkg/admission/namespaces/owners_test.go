@@ -20,6 +20,7 @@ func TestOnlyReferencesToOurKindsAreRemoved(t *testing.T) {
 	if string(updated.Patch) != "["+removals || len(updated.Warnings) != 2 {
 		t.Errorf("an update got the patch %s and the warnings %q", updated.Patch, updated.Warnings)
 	}
+	owned.Labels = nil
 	created := g.handler(g.mutate)(t.Context(), call("alice "+users, nil, owned))
 	if patch := string(created.Patch); !strings.Contains(patch, "/metadata/labels") || !strings.HasSuffix(patch, removals) {
 		t.Errorf("a create got the patch %s", patch)
