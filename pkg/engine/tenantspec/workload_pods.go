@@ -1,0 +1,99 @@
+package tenantspec
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+)
+
+const (
+	podMetadataPolicy = "pod-metadata"
+
+	registriesKey     = "registries"
+	pullPoliciesKey   = "pull-policies"
+	priorityKey       = "priority-classes"
+	runtimeKey        = "runtime-classes"
+	nodeSelectorKey   = "node-selector"
+	podLabelsKey      = "pod-labels"
+	podAnnotationsKey = "pod-annotations"
+	storageKey        = "storage-classes"
+	deviceKey         = "device-classes"
+)
+
+// CELMirrorPod is true when a node writes the mirror of a static Pod. That Pod runs whatever admission says.
+const CELMirrorPod = `"system:nodes" in request.userInfo.?groups.orValue([]) && object.metadata.?annotations[?"` + corev1.MirrorPodAnnotationKey + `"].hasValue()`
+
+// imagePulls lists [name, image, pull policy]. A container whose image changes is thus judged by both rules again.
+var imagePulls = valueList{"pulls", `(OBJECT.spec.containers + OBJECT.spec.?initContainers.orValue([]) + OBJECT.spec.?ephemeralContainers.orValue([]))
+.map(c, [c.name, c.image, c.imagePullPolicy]) +
+OBJECT.spec.?volumes.orValue([]).map(v, has(v.image), [v.name, v.image.reference, v.image.pullPolicy])`}
+
+func podPolicies(globalPriorities []string) []workloadPolicy {
+	return []workloadPolicy{{
+		name: "pods", resources: []string{"pods", "pods/ephemeralcontainers"}, exempt: CELMirrorPod,
+		rules: []workloadRule{{
+			key: registriesKey, field: "containerRegistries", setting: registriesSetting, values: imagePulls,
+			// To a container runtime, the first part of library/busybox is no registry.
+			accepts: `v[1].matches("^(localhost|[^/]*[.:][^/]*)/") && [v[1].split("/")[0]].all(r, ` + celListed(registriesKey, "r") + ")",
+			noun:    "the image", shown: "v[1]",
+		}, {
+			key: pullPoliciesKey, field: "imagePullPolicies", setting: pullPoliciesSetting, values: imagePulls,
+			accepts: "v[2] in variables." + celName(pullPoliciesKey),
+		}, {
+			key: priorityKey, field: "priorityClasses", setting: priorityClasses.setting,
+			values: valueList{"priority", `[OBJECT.spec.?priorityClassName.orValue("")]`},
+			// A Pod keeps the cluster's default only if the webhook could not replace it with the Tenant's.
+			accepts: fmt.Sprintf(`v == "" || %s || v in %s && %q in variables.marks`,
+				celListed(priorityKey, "v"), CELList(globalPriorities), MarkPrefix+priorityKey+defaultSuffix),
+		}, {
+			key: runtimeKey, field: "runtimeClasses", setting: runtimeClasses.setting,
+			values:  valueList{"runtime", `[OBJECT.spec.?runtimeClassName.orValue("")]`},
+			accepts: `v == "" || ` + celListed(runtimeKey, "v"),
+		},
+			pairsRule(nodeSelectorKey, "nodeSelector", entriesOf("selector", "spec.?nodeSelector"),
+				func(s *capsule.TenantSpec) map[string]string { return s.NodeSelector }),
+		},
+	}, {
+		// Labels also change through status. This policy is separate so that only Tenants with podOptions pay for those writes.
+		name: podMetadataPolicy, resources: []string{"pods", "pods/status"}, exempt: CELMirrorPod,
+		rules: metadataRules(podLabelsKey, podAnnotationsKey, "podOptions",
+			func(s *capsule.TenantSpec) *capsule.AdditionalMetadata {
+				return orZero(s.PodOptions).AdditionalMetadata
+			}),
+	}}
+}
+
+func registriesSetting(t *capsule.Tenant) *setting {
+	set := allowing(t.Spec.ContainerRegistries)
+	if set != nil {
+		set.says += "; an image must name its registry"
+	}
+	return set
+}
+
+func pullPoliciesSetting(t *capsule.Tenant) *setting {
+	if len(t.Spec.ImagePullPolicies) == 0 {
+		return nil
+	}
+	return allowing(&capsule.AllowedList{Allowed: t.Spec.ImagePullPolicies})
+}
+
+// celDeviceClasses reads claims and their templates, in the layouts of v1 and of the versions before it. Joining
+// and splitting flattens the list.
+const celDeviceClasses = `OBJECT.spec.?spec.orValue(OBJECT.spec).?devices.?requests.orValue([])
+.map(r, ([r.?exactly.orValue(r)] + r.?firstAvailable.orValue([])).map(s, string(s.?deviceClassName.orValue(""))).join(","))
+.join(",").split(",").filter(name, name != "")`
+
+func claimPolicies() []workloadPolicy {
+	return []workloadPolicy{{
+		name: "volume-claims", resources: []string{"persistentvolumeclaims", "persistentvolumeclaims/status"},
+		rules: []workloadRule{
+			classRule(storageKey, "storageClasses", storageClasses, celClassAndAnnotation("storageClassName", corev1.BetaStorageClassAnnotation)),
+		},
+	}, {
+		name: "device-claims", group: deviceClasses.kind.Group, resources: []string{"resourceclaims", "resourceclaimtemplates"},
+		rules: []workloadRule{classRule(deviceKey, "deviceClasses", deviceClasses, celDeviceClasses)},
+	}}
+}
