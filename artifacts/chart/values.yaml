@@ -16,6 +16,10 @@ apis:
 # such as 10%. They have no limit, if null.
 defaultMaxPrune: null
 
+# Admit what breaks a Tenant's rules, with a warning, and add no quota, policy,
+# metadata or default for them. This shows whom the rules would affect.
+tenantRulesWarnOnly: false
+
 # One with the embedded etcd and two with an external one, if null. The embedded
 # etcd can also run on three.
 replicas: null

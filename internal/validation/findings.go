@@ -20,6 +20,11 @@ type Findings struct {
 	Ignored []string
 	// Unknown names the fields that neither has, each with the nearest name if one is near.
 	Unknown []string
+	// OnlyWarn may be set by a caller whose server enforces no rule. Warnings then names the rules too.
+	OnlyWarn bool
+
+	// rules names the valid rules.
+	rules []string
 }
 
 // Warnings returns one sentence for each sort of finding, or none if everything is in force.
@@ -28,11 +33,15 @@ func (f Findings) Warnings() []string {
 	for _, err := range f.Invalid {
 		faults = append(faults, printable(err.Field+": "+err.ErrorBody(), 300))
 	}
-	return slices.Concat(
+	warnings := slices.Concat(
 		listWarning("these values are invalid, so their fields are not enforced: ", faults),
 		listWarning("these fields are stored, but not enforced: ", slices.Clone(f.Ignored)),
 		listWarning("these fields are unknown, and have no effect: ", slices.Clone(f.Unknown)),
 	)
+	if f.OnlyWarn {
+		warnings = append(warnings, listWarning("the server runs with --tenant-rules-warn-only, so these fields do not bind: ", slices.Clone(f.rules))...)
+	}
+	return warnings
 }
 
 // NewlyInvalid returns the faults that read finds in obj and not in old, which is nil for a new object.
@@ -53,6 +62,8 @@ type section struct {
 	*Findings
 	path    *field.Path
 	unknown v1beta2.UnknownFields
+	// holdsRules says that the fields bind the Tenant's users.
+	holdsRules bool
 }
 
 // read settles one lenient field. It takes the value from the section's unknown fields if decoding left it
@@ -64,7 +75,9 @@ func read[T any](s section, name string, value *T, validate func(T, *field.Path)
 		errs = decode(raw.Raw, value, path)
 	}
 	if len(errs) == 0 && !reflect.ValueOf(*value).IsZero() {
-		errs = validate(*value, path)
+		if errs = validate(*value, path); len(errs) == 0 && s.holdsRules {
+			s.rules = append(s.rules, path.String())
+		}
 	}
 	if len(errs) > 0 {
 		s.Invalid = append(s.Invalid, errs[:min(len(errs), maxErrors)]...)

@@ -56,10 +56,10 @@ func TestConfiguration(t *testing.T) {
 	}
 }
 
-func TestOnlyUnenforcedTenantFieldsAreNamed(t *testing.T) {
+func TestUnknownTenantFieldsAreFoundAtEveryDepth(t *testing.T) {
 	got := TenantWarnings(object[v1beta2.Tenant](t, `forceTenantPrefix: true, namespaceOptions: {quota: 1, a: 1}, permissions: {matchOwners: [{}], b: 1},
 		additionalRoleBindings: [{clusterRoleName: view, c: 1, subjects: [{kind: User, name: a, d: 1}]}]`))
-	want := []string{"these fields are stored and visible to templates, but not enforced: " +
+	want := []string{"these fields are unknown, and have no effect: " +
 		"spec.additionalRoleBindings[0].c, spec.additionalRoleBindings[0].subjects[0].d, spec.namespaceOptions.a, spec.permissions.b"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
@@ -96,23 +97,27 @@ func roleSubject(s *v1beta2.RoleSubject, path *field.Path) field.ErrorList {
 	return append(errs, required(s.Name, path.Child("name"), isName)...)
 }
 
-// UnlistedOwnerWarnings names the direct owners of kind User that no entry of
-// users matches by name. Their groups are not known until they call.
+// UnlistedOwnerWarnings names the direct owners of kind User or Group that no entry of
+// users matches by name. Which further groups a caller has is not known until they call.
 func UnlistedOwnerWarnings(t *v1beta2.Tenant, users []v1beta2.Subject) []string {
-	listed := map[string]bool{}
-	for _, user := range users {
-		if user.Kind != v1beta2.OwnerGroup {
-			listed[user.Name] = true
-		}
-	}
-	var names []string
+	unlisted := map[v1beta2.OwnerKind][]string{}
 	for _, o := range t.Spec.Owners {
-		if o.Kind == v1beta2.OwnerUser && !listed[o.Name] {
-			names = append(names, strconv.QuoteToASCII(fmt.Sprintf("%.63s", o.Name)))
+		isGroup := o.Kind == v1beta2.OwnerGroup
+		listed := slices.ContainsFunc(users, func(u v1beta2.Subject) bool {
+			if u.Kind == v1beta2.OwnerGroup {
+				return u.Name == user.AllAuthenticated || isGroup && u.Name == o.Name
+			}
+			return !isGroup && u.Name == o.Name
+		})
+		if !listed {
+			unlisted[o.Kind] = append(unlisted[o.Kind], strconv.QuoteToASCII(fmt.Sprintf("%.63s", o.Name)))
 		}
 	}
-	return listWarning("these owners are not in the CapsuleConfiguration's status.users by name, "+
-		"so each needs a group that is listed there to create namespaces: ", names)
+	return append(
+		listWarning("these owners are not in the CapsuleConfiguration's status.users by name, "+
+			"so each needs a group that is listed there to create namespaces: ", unlisted[v1beta2.OwnerUser]),
+		listWarning("these groups are not in the CapsuleConfiguration's status.users, "+
+			"so their members need another group that is listed there to create namespaces: ", unlisted[v1beta2.OwnerGroup])...)
 }
 
 // listWarning is one warning that ends with the sorted entries, or none without any.

@@ -40,7 +40,7 @@ func ReadTenant(t *v1beta2.Tenant) (*v1beta2.Tenant, Findings) {
 		}
 	}
 	t = &v1beta2.Tenant{TypeMeta: t.TypeMeta, ObjectMeta: t.ObjectMeta, Spec: *t.Spec.DeepCopy(), Status: t.Status}
-	spec, s := &t.Spec, section{&f, specPath, t.Spec.Unknown}
+	spec, s := &t.Spec, section{&f, specPath, t.Spec.Unknown, true}
 	read(s, "nodeSelector", &spec.NodeSelector, metav1validation.ValidateLabels)
 	read(s, "resourceQuotas", &spec.ResourceQuotas, f.resourceQuotas)
 	read(s, "limitRanges", &spec.LimitRanges, func(o *v1beta2.ObjectSpecs, path *field.Path) field.ErrorList {
@@ -66,11 +66,11 @@ func ReadTenant(t *v1beta2.Tenant) (*v1beta2.Tenant, Findings) {
 	f.readNamespaceOptions(&spec.NamespaceOptions)
 	for i := range spec.Owners {
 		o := &spec.Owners[i]
-		readBindingMetadata(section{&f, specPath.Child("owners").Index(i), o.Unknown}, &o.Labels, &o.Annotations)
+		readBindingMetadata(section{&f, specPath.Child("owners").Index(i), o.Unknown, false}, &o.Labels, &o.Annotations)
 	}
 	for i := range spec.AdditionalRoleBindings {
 		b := &spec.AdditionalRoleBindings[i]
-		readBindingMetadata(section{&f, specPath.Child("additionalRoleBindings").Index(i), b.Unknown}, &b.Labels, &b.Annotations)
+		readBindingMetadata(section{&f, specPath.Child("additionalRoleBindings").Index(i), b.Unknown, false}, &b.Labels, &b.Annotations)
 	}
 	return t, f
 }
@@ -80,7 +80,7 @@ func ReadConfiguration(c *v1beta2.CapsuleConfiguration) (*v1beta2.CapsuleConfigu
 	var f Findings
 	survey[v1beta2.CapsuleConfigurationSpec](&f, c.Spec, specPath)
 	c = c.DeepCopy()
-	read(section{&f, specPath, c.Spec.Unknown}, "impersonation", &c.Spec.Impersonation, impersonation)
+	read(section{&f, specPath, c.Spec.Unknown, false}, "impersonation", &c.Spec.Impersonation, impersonation)
 	return c, f
 }
 
@@ -93,7 +93,7 @@ func impersonation(i *v1beta2.Impersonation, path *field.Path) (errs field.Error
 }
 
 func (f *Findings) readNamespaceOptions(o *v1beta2.NamespaceOptions) {
-	s := section{f, specPath.Child("namespaceOptions"), o.Unknown}
+	s := section{f, specPath.Child("namespaceOptions"), o.Unknown, true}
 	read(s, "additionalMetadata", &o.AdditionalMetadata, namespaceMetadata)
 	read(s, "additionalMetadataList", &o.AdditionalMetadataList, func(list []v1beta2.SelectedMetadata, path *field.Path) field.ErrorList {
 		return each(list, maxRuleEntries, path, func(m *v1beta2.SelectedMetadata, path *field.Path) field.ErrorList {

@@ -141,7 +141,7 @@ func TestWarnings(t *testing.T) {
 			`spec.resources[0].additionalMetadata.labels: label "a" is not valid, so the block's objects will be refused`}},
 		"plain Tenant": {TenantWarnings(object[v1beta2.Tenant](t, "owners: [{kind: User, name: a}], data: {a: b}")), nil},
 		"control characters in a field name": {TenantWarnings(object[v1beta2.Tenant](t, `"a\e[2J": 1`)), []string{
-			`these fields are stored and visible to templates, but not enforced: spec.a\x1b[2J`}},
+			`these fields are unknown, and have no effect: spec.a\x1b[2J`}},
 	}
 	for name, tt := range tests {
 		if diff := cmp.Diff(tt.want, tt.got); diff != "" {

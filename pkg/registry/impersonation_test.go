@@ -105,5 +105,5 @@ func TestEffectiveOwnersCountAndStatusDoesNot(t *testing.T) {
 func TestOnlyTheEngineListsATenantsOwners(t *testing.T) {
 	s := newServer(t, account.Defaults{})
 	s.do(call{verb: "POST", path: tenants, body: manifest("Tenant", "oak", "")}).want(201)
-	s.do(call{verb: "MERGE", path: tenants + "/oak/status", body: "status: {owners: [{kind: User, name: sam}]}"}).want(200, `"status":{"observedGeneration":0,"size":0}`)
+	s.do(call{verb: "MERGE", path: tenants + "/oak/status", body: "status: {owners: [{kind: User, name: sam}]}"}).want(200, `"status":{"observedGeneration":0,"size":0,"classes":{}}`)
 }

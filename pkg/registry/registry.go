@@ -90,7 +90,7 @@ type ItemSource interface {
 // CapsuleGroup builds the storage of capsule.clastix.io.
 func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 	backend := d.backend()
-	tenancy, err := tenant.NewStores(backend, d.Authorizer)
+	tenancy, err := tenant.NewStores(backend, d.Authorizer, d.RulesOnlyWarn)
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +117,7 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 	group.VersionedResourcesStorageMap[capsule.SchemeGroupVersion.Version] = map[string]rest.Storage{
 		"tenants":                       tenancy.Tenants,
 		"tenants/status":                tenancy.Tenants.Status(),
+		"selftenantreviews":             tenancy.SelfReviews(),
 		"tenantowners":                  tenancy.Owners,
 		"tenantowners/status":           tenancy.Owners.Status(),
 		"capsuleconfigurations":         tenancy.Configurations,

@@ -97,7 +97,7 @@ func TestTenantKeepsAndNamesUnenforcedFields(t *testing.T) {
 	} {
 		c.body = manifest("Tenant", name, openSpec)
 		warnings := s.do(c).want(201).warnings
-		if want := "not enforced: spec.additionalRoleBindings[0].labels, spec.ingressOptions, spec.owners[0].proxySettings"; !strings.Contains(warnings, want) {
+		if want := "not enforced: spec.owners[0].proxySettings"; !strings.Contains(warnings, want) {
 			t.Errorf("%s: warnings are %q, want %q", name, warnings, want)
 		}
 		s.do(call{verb: "GET", path: tenants + "/" + name}).want(200, `"proxySettings":[{"kind":"Nodes","operations":["List"]}]`,
@@ -167,7 +167,7 @@ func TestWarnsAboutKindsKnownNotToBeServed(t *testing.T) {
 func TestTables(t *testing.T) {
 	s := newServer(t, account.Defaults{})
 	want := map[string]string{
-		"Tenant":               "Name=x State=Active Namespace count=3 Ready=True Status=reconciled Age Owners*=User/ada",
+		"Tenant":               "Name=x State=Active Namespace count=3 Ready=True Status=reconciled Age Owners*=User/ada Enforced*=",
 		"TenantResource":       "Name=x Items=3 Ready=True Status=reconciled Age ServiceAccount*=a/b",
 		"GlobalTenantResource": "Name=x Items=3 Ready=True Status=reconciled Age ServiceAccount*=a/b Scope*=Namespace",
 	}

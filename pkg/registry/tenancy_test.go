@@ -63,12 +63,16 @@ func TestWarnsAboutOwnersWhoAreNotUsersByName(t *testing.T) {
 	s.do(call{verb: "POST", path: tenantOwners, body: manifest("TenantOwner", "c", "spec: {kind: User, name: c}")}).want(201)
 	s.do(call{verb: "POST", path: tenantOwners, body: manifest("TenantOwner", "e", "spec: {kind: User, name: e, aggregate: false}")}).want(201)
 
-	const listed = "spec: {owners: [{kind: User, name: a}, {kind: User, name: b}, {kind: User, name: c}, {kind: Group, name: g}"
+	const listed = "spec: {owners: [{kind: User, name: a}, {kind: User, name: b}, {kind: User, name: c}, {kind: Group, name: d}"
 	if got := s.do(call{verb: "POST", path: tenants, body: manifest("Tenant", "oak", listed+"]}")}).want(201).warnings; got != "" {
 		t.Errorf("listed owners drew the warning %q", got)
 	}
 	got := s.do(call{verb: "MERGE", path: tenants + "/oak", body: listed + ", {kind: User, name: e}, {kind: User, name: d}]}"}).want(200).warnings
 	if !strings.Contains(got, "needs a group") || !strings.HasSuffix(got, `: \"d\", \"e\""`) {
 		t.Errorf("warnings are %q", got)
+	}
+	got = s.do(call{verb: "MERGE", path: tenants + "/oak", body: listed + ", {kind: Group, name: a}]}"}).want(200).warnings
+	if !strings.Contains(got, "their members need") || !strings.HasSuffix(got, `: \"a\""`) {
+		t.Errorf("for a group that is no user, warnings are %q", got)
 	}
 }

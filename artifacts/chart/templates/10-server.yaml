@@ -97,6 +97,10 @@ rules:
     resources: [clusterrolebindings]
     resourceNames: [tenure-namespace-provisioner]
     verbs: [update]
+  # Keep the role with which each Tenant's owners watch its namespaces.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    verbs: [create, delete]
   # Keep the bindings of Tenants' owners and executors.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]

@@ -37,6 +37,9 @@ spec:
         - --enable-replications={{ .Values.apis.replications }}
         - --enable-permits={{ .Values.apis.permits }}
         - --enable-windows={{ .Values.apis.windows }}
+        {{- if .Values.tenantRulesWarnOnly }}
+        - --tenant-rules-warn-only
+        {{- end }}
         {{- if kindIs "string" .Values.defaultMaxPrune }}
         - --default-max-prune={{ .Values.defaultMaxPrune }}
         {{- else if not (kindIs "invalid" .Values.defaultMaxPrune) }}

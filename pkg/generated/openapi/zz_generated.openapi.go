@@ -103,6 +103,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		capsulev1beta2.NamespaceOptions{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref),
 		capsulev1beta2.NamespacedItem{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref),
 		capsulev1beta2.ObjectSpecs{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_ObjectSpecs(ref),
+		capsulev1beta2.OwnedTenant{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_OwnedTenant(ref),
 		capsulev1beta2.Owner{}.OpenAPIModelName():                      schema_pkg_apis_capsule_v1beta2_Owner(ref),
 		capsulev1beta2.Permissions{}.OpenAPIModelName():                schema_pkg_apis_capsule_v1beta2_Permissions(ref),
 		capsulev1beta2.PodOptions{}.OpenAPIModelName():                 schema_pkg_apis_capsule_v1beta2_PodOptions(ref),
@@ -130,6 +131,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		capsulev1beta2.RolloutRequest{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_RolloutRequest(ref),
 		capsulev1beta2.RolloutStatus{}.OpenAPIModelName():              schema_pkg_apis_capsule_v1beta2_RolloutStatus(ref),
 		capsulev1beta2.SelectedMetadata{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_SelectedMetadata(ref),
+		capsulev1beta2.SelfTenantReview{}.OpenAPIModelName():           schema_pkg_apis_capsule_v1beta2_SelfTenantReview(ref),
+		capsulev1beta2.SelfTenantReviewStatus{}.OpenAPIModelName():     schema_pkg_apis_capsule_v1beta2_SelfTenantReviewStatus(ref),
 		capsulev1beta2.ServiceOptions{}.OpenAPIModelName():             schema_pkg_apis_capsule_v1beta2_ServiceOptions(ref),
 		capsulev1beta2.Space{}.OpenAPIModelName():                      schema_pkg_apis_capsule_v1beta2_Space(ref),
 		capsulev1beta2.Subject{}.OpenAPIModelName():                    schema_pkg_apis_capsule_v1beta2_Subject(ref),
@@ -5107,6 +5110,70 @@ func schema_pkg_apis_capsule_v1beta2_ObjectSpecs(ref common.ReferenceCallback) c
 	}
 }
 
+func schema_pkg_apis_capsule_v1beta2_OwnedTenant(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OwnedTenant is what an owner may see of a Tenant.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the Tenant.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"state": {
+						SchemaProps: spec.SchemaProps{
+							Description: "state is Active, Cordoned or Terminating.\n\nPossible enum values:\n - `\"Active\"` is a Tenant in normal use.\n - `\"Cordoned\"` is a paused Tenant.\n - `\"Terminating\"` is a Tenant that is being deleted.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Active", "Cordoned", "Terminating"},
+						},
+					},
+					"namespaces": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaces are the sorted names of the member namespaces.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"namespaceQuota": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaceQuota is how many namespaces the Tenant may have. Unset, there is no limit.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"resourceQuotas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "resourceQuotas are those of the Tenant's spec.",
+							Ref:         ref(capsulev1beta2.ResourceQuotas{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.ResourceQuotas{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_capsule_v1beta2_Owner(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -6724,6 +6791,82 @@ func schema_pkg_apis_capsule_v1beta2_SelectedMetadata(ref common.ReferenceCallba
 		},
 		Dependencies: []string{
 			metav1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_SelfTenantReview(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SelfTenantReview tells whoever creates it which Tenants they own. It is not stored.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata. It is not used.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status is filled in by the server.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(capsulev1beta2.SelfTenantReviewStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.SelfTenantReviewStatus{}.OpenAPIModelName(), metav1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_capsule_v1beta2_SelfTenantReviewStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SelfTenantReviewStatus is the answer to a SelfTenantReview.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"tenants": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "tenants are those that the caller owns, in the order of their names.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(capsulev1beta2.OwnedTenant{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			capsulev1beta2.OwnedTenant{}.OpenAPIModelName()},
 	}
 }
 

@@ -42,7 +42,7 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&CapsuleConfiguration{}, &CapsuleConfigurationList{},
 		&TenantResource{}, &TenantResourceList{},
 		&GlobalTenantResource{}, &GlobalTenantResourceList{},
-		&ReplicationPreview{}, &RolloutAction{}, &RolloutHistory{},
+		&ReplicationPreview{}, &RolloutAction{}, &RolloutHistory{}, &SelfTenantReview{},
 		&managed.ProcessedItemList{}, &managed.ProcessedItemOptions{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

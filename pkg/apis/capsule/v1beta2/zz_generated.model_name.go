@@ -136,6 +136,11 @@ func (in ObjectSpecs) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OwnedTenant) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.OwnedTenant"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Owner) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.Owner"
 }
@@ -268,6 +273,16 @@ func (in RolloutStatus) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in SelectedMetadata) OpenAPIModelName() string {
 	return "io.clastix.capsule.v1beta2.SelectedMetadata"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SelfTenantReview) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.SelfTenantReview"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SelfTenantReviewStatus) OpenAPIModelName() string {
+	return "io.clastix.capsule.v1beta2.SelfTenantReviewStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

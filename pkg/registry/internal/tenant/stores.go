@@ -22,12 +22,13 @@ type Stores struct {
 	Owners         *store.REST[*v1beta2.TenantOwner]
 	Configurations *store.REST[*v1beta2.CapsuleConfiguration]
 
-	authorizer authorizer.UnconditionalAuthorizer
+	authorizer    authorizer.UnconditionalAuthorizer
+	rulesOnlyWarn bool
 }
 
 // NewStores builds the storage of all three.
-func NewStores(backend store.Backend, authz authorizer.UnconditionalAuthorizer) (*Stores, error) {
-	s := &Stores{authorizer: authz}
+func NewStores(backend store.Backend, authz authorizer.UnconditionalAuthorizer, rulesOnlyWarn bool) (*Stores, error) {
+	s := &Stores{authorizer: authz, rulesOnlyWarn: rulesOnlyWarn}
 	var err error
 	if s.Tenants, err = store.New(backend, s.tenantResource()); err != nil {
 		return nil, err

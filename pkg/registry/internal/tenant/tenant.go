@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -27,7 +28,7 @@ func (s *Stores) tenantResource() store.Resource[*v1beta2.Tenant] {
 		ShortNames:  []string{"tnt"},
 		New:         func() *v1beta2.Tenant { return &v1beta2.Tenant{} },
 		NewList:     func() runtime.Object { return &v1beta2.TenantList{} },
-		Strategy:    strategy{roster: s.Roster},
+		Strategy:    strategy{roster: s.Roster, rulesOnlyWarn: s.rulesOnlyWarn},
 		Columns:     columns(),
 		AdmitCreate: onCreate(s.admitTenant),
 		AdmitUpdate: s.admitTenant,
@@ -43,7 +44,8 @@ func admitDelete(_ context.Context, t *v1beta2.Tenant) error {
 }
 
 type strategy struct {
-	roster func(context.Context) (persona.Roster, error)
+	roster        func(context.Context) (persona.Roster, error)
+	rulesOnlyWarn bool
 }
 
 func (strategy) Spec(t *v1beta2.Tenant) any          { return t.Spec }
@@ -59,7 +61,9 @@ func (strategy) Validate(_ context.Context, t, old *v1beta2.Tenant) field.ErrorL
 }
 
 func (s strategy) Warnings(ctx context.Context, t *v1beta2.Tenant) []string {
-	warnings := validation.TenantWarnings(t)
+	_, findings := validation.ReadTenant(t)
+	findings.OnlyWarn = s.rulesOnlyWarn
+	warnings := findings.Warnings()
 	// A warning is a courtesy: it is left out if the users cannot be read.
 	if roster, err := s.roster(ctx); err == nil {
 		warnings = append(warnings, validation.UnlistedOwnerWarnings(t, roster.Users())...)
@@ -90,7 +94,10 @@ func columns() []store.Column[*v1beta2.Tenant] {
 				Cell: func(t *v1beta2.Tenant) any { return int64(t.Status.Size) }},
 		},
 		store.HealthColumns(func(t *v1beta2.Tenant) []metav1.Condition { return t.Status.Conditions }),
-		[]store.Column[*v1beta2.Tenant]{{Name: "Owners", Wide: true, Description: "The effective owners.", Cell: owners}},
+		[]store.Column[*v1beta2.Tenant]{
+			{Name: "Owners", Wide: true, Description: "The effective owners.", Cell: owners},
+			{Name: "Enforced", Wide: true, Description: "Whether every field is in force.", Cell: enforced},
+		},
 	)
 }
 
@@ -100,4 +107,11 @@ func owners(t *v1beta2.Tenant) any {
 		names[i] = describe(persona.SubjectOf(owner))
 	}
 	return strings.Join(names, ",")
+}
+
+func enforced(t *v1beta2.Tenant) any {
+	if condition := meta.FindStatusCondition(t.Status.Conditions, v1beta2.ConditionEnforced); condition != nil {
+		return string(condition.Status)
+	}
+	return ""
 }

@@ -65,7 +65,7 @@ func newFixture(t *testing.T) *fixture {
 		Accounts: account.Defaults{ServerNamespace: "tenure-system"}, Client: f.own.CapsuleV1beta2(), Reviews: f.reviews,
 	})
 	must(t, err)
-	for _, stop := range []func(){f.queue.ShutDown, f.changed.ShutDown, f.backlog.ShutDown, f.roster.ShutDown} {
+	for _, stop := range []func(){f.queue.ShutDown, f.changed.ShutDown, f.backlog.ShutDown, f.roster.ShutDown, f.views.ShutDown} {
 		t.Cleanup(stop)
 	}
 	f.addTenant("oil", user("alice", "admin"), user("bob", "view"))

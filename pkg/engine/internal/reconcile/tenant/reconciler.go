@@ -41,6 +41,8 @@ const (
 	// owner is the one whose turns this reconciler's requests take, so that they never wait behind a Tenant's own work.
 	owner = "tenancy"
 
+	spreadingMessage = "the spec has not reached every namespace yet"
+
 	statusDelay          = 50 * time.Millisecond
 	statusDelayPerMember = 200 * time.Microsecond
 	maxStatusDelay       = 2 * time.Second
@@ -81,6 +83,8 @@ type Reconciler struct {
 	// changed holds namespaces that were themselves changed, and backlog those whose Tenant was. They are
 	// separate so that a new namespace does not wait behind all those of a large Tenant.
 	changed, backlog *loop.Queue[string]
+	// views holds the Tenants whose owners or namespaces may have changed.
+	views *loop.Queue[string]
 	// roster has one key, for the configuration and all TenantOwners.
 	roster *loop.Queue[struct{}]
 
@@ -98,6 +102,7 @@ func New(config Config) (*Reconciler, error) {
 		queue:   loop.NewQueue[string]("tenants", clock),
 		changed: loop.NewFairQueue("tenant_namespaces", clock, byTenant),
 		backlog: loop.NewFairQueue("tenant_members", clock, byTenant),
+		views:   loop.NewQueue[string]("tenant_views", clock),
 		roster:  loop.NewQueue[struct{}]("tenant_owners", clock),
 		members: members{locks: keymutex.NewHashed(memberLocks), failures: map[string]map[string]string{}},
 	}
@@ -114,6 +119,10 @@ func New(config Config) (*Reconciler, error) {
 func (r *Reconciler) drifted(parent ledger.Parent, slot ledger.Slot) {
 	if parent.UID == bindingsUID {
 		r.backlog.AddRateLimited(slot.Namespace)
+		return
+	}
+	if parent.UID == viewParent(parent.Name).UID {
+		r.views.AddRateLimited(parent.Name)
 		return
 	}
 	r.executors.get(parent.Name).ready.Delete(slot)
@@ -144,6 +153,7 @@ func (r *Reconciler) namespaceChanged(before, after *corev1.Namespace) {
 }
 
 func (r *Reconciler) wakeTenant(name string) {
+	r.views.Add(name)
 	r.queue.Add(name)
 	for _, namespace := range r.Directory.Members(name) {
 		r.backlog.Add(namespace)
@@ -160,7 +170,9 @@ func (r *Reconciler) wakeStatus(name string) {
 	if tenant := r.Directory.Tenant(name); tenant != nil {
 		delay += time.Duration(tenant.Status.Size) * statusDelayPerMember
 	}
-	r.queue.AddAfter(name, min(delay, maxStatusDelay))
+	delay = min(delay, maxStatusDelay)
+	r.queue.AddAfter(name, delay)
+	r.views.AddAfter(name, delay)
 }
 
 func (r *Reconciler) wakeRoster() { r.roster.AddAfter(struct{}{}, statusDelay) }
@@ -171,11 +183,13 @@ func (r *Reconciler) Run(ctx context.Context) {
 	for _, parent := range r.Ledger.Parents() {
 		if parent.Family == marks.Tenants {
 			r.queue.Add(parent.Name)
+			r.views.Add(parent.Name)
 		}
 	}
 	r.roster.Add(struct{}{})
 	var group sync.WaitGroup
 	group.Go(func() { r.queue.Run(ctx, workers, r.sync) })
+	group.Go(func() { r.views.Run(ctx, workers, r.syncView) })
 	group.Go(func() { r.roster.Run(ctx, 1, r.syncRoster) })
 	r.recoverBindings(ctx)
 	group.Go(func() { r.changed.Run(ctx, r.Concurrency, r.syncNamespace) })
@@ -216,14 +230,15 @@ func (r *Reconciler) status(tenant *capsule.Tenant, failure error) capsule.Tenan
 	// A namespace records its failure before it counts as tried, so asking in this order misses none.
 	spreading := r.spreading(tenant, status.Namespaces)
 	message := r.members.failure(tenant.Name)
+	enforced := r.enforced(tenant, message, spreading)
 	if failure != nil {
 		message = failure.Error()
 	}
 	now, ready := r.Clock.Now(), conditions.Ready(message)
-	conditions.Set(&status.Conditions, tenant.Generation, now, ready, conditions.Cordoned(tenant.Spec.Cordoned))
+	conditions.Set(&status.Conditions, tenant.Generation, now, ready, conditions.Cordoned(tenant.Spec.Cordoned), enforced)
 	abnormal := conditions.StalledIfFalse(ready)
 	if spreading {
-		abnormal = conditions.Reconciling(metav1.Condition{Reason: managed.ReasonReconciling, Message: "the spec has not reached every namespace yet"})
+		abnormal = conditions.Reconciling(metav1.Condition{Reason: managed.ReasonReconciling, Message: spreadingMessage})
 	}
 	conditions.SetAbnormal(&status.Conditions, tenant.Generation, now, abnormal)
 	return status

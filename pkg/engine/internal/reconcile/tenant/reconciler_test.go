@@ -31,7 +31,7 @@ func TestStatusIsWrittenOnlyWhenItChanges(t *testing.T) {
 func TestTenantIsInProgressUntilItsSpecWasTriedInEveryNamespace(t *testing.T) {
 	f := newFixture(t)
 	abnormal := func() (types []string) {
-		for _, condition := range f.syncTenant().Conditions[2:] {
+		for _, condition := range f.syncTenant().Conditions[3:] {
 			types = append(types, condition.Type)
 		}
 		return types

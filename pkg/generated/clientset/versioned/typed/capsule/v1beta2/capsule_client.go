@@ -14,6 +14,7 @@ type CapsuleV1beta2Interface interface {
 	RESTClient() rest.Interface
 	CapsuleConfigurationsGetter
 	GlobalTenantResourcesGetter
+	SelfTenantReviewsGetter
 	TenantsGetter
 	TenantOwnersGetter
 	TenantResourcesGetter
@@ -30,6 +31,10 @@ func (c *CapsuleV1beta2Client) CapsuleConfigurations() CapsuleConfigurationInter
 
 func (c *CapsuleV1beta2Client) GlobalTenantResources() GlobalTenantResourceInterface {
 	return newGlobalTenantResources(c)
+}
+
+func (c *CapsuleV1beta2Client) SelfTenantReviews() SelfTenantReviewInterface {
+	return newSelfTenantReviews(c)
 }
 
 func (c *CapsuleV1beta2Client) Tenants() TenantInterface {

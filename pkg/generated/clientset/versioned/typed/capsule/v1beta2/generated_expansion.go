@@ -6,6 +6,8 @@ type CapsuleConfigurationExpansion interface{}
 
 type GlobalTenantResourceExpansion interface{}
 
+type SelfTenantReviewExpansion interface{}
+
 type TenantExpansion interface{}
 
 type TenantOwnerExpansion interface{}

@@ -20,6 +20,10 @@ func (c *FakeCapsuleV1beta2) GlobalTenantResources() v1beta2.GlobalTenantResourc
 	return newFakeGlobalTenantResources(c)
 }
 
+func (c *FakeCapsuleV1beta2) SelfTenantReviews() v1beta2.SelfTenantReviewInterface {
+	return newFakeSelfTenantReviews(c)
+}
+
 func (c *FakeCapsuleV1beta2) Tenants() v1beta2.TenantInterface {
 	return newFakeTenants(c)
 }
