@@ -17,6 +17,8 @@
 - tenure-protection-legacy
 - tenure-protection-permits
 - tenure-protection-permit-controller
+- tenure-namespace-marks
+- tenure-namespace-rules
 - tenure-namespacereviews
 {{- end }}
 

@@ -7,7 +7,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	authuser "k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	"github.com/tenure-k8s/tenure/internal/model/persona"
@@ -42,10 +41,7 @@ func (g *gate) cordonPolicy(roster persona.Roster) *registrationv1.ValidatingAdm
 }
 
 func (g *gate) cordonExemptions() []registrationv1.MatchCondition {
-	return []registrationv1.MatchCondition{{
-		Name:       "not-server",
-		Expression: fmt.Sprintf(`!(%s in [%q, %q])`, celUsername, g.ServerUsername, authuser.APIServerUser),
-	}, {
+	return []registrationv1.MatchCondition{g.notServer(), {
 		// The engine must be able to clean up, even as an account that is a user.
 		Name:       "not-engine",
 		Expression: fmt.Sprintf(`!request.userInfo.?extra[?%q].hasValue()`, marks.EngineExtra),

@@ -132,7 +132,7 @@ type standing int
 
 const (
 	outsider standing = iota
-	// ignored would be a user, but for a group in ignoreUserWithGroups.
+	// ignored would be a user, but has a group in ignoreUserWithGroups or is one of Kubernetes' own components.
 	ignored
 	user
 	administrator
@@ -155,7 +155,7 @@ func (d *directory) identify(info authenticationv1.UserInfo) caller {
 		c.standing = administrator
 	case !slices.ContainsFunc(c.roster.Users(), c.Is):
 		c.standing = outsider
-	case slices.ContainsFunc(configuration.IgnoreUserWithGroups, inGroup):
+	case slices.ContainsFunc(configuration.IgnoreUserWithGroups, inGroup) || c.isKubernetes():
 		c.standing = ignored
 	default:
 		c.standing = user

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -97,11 +98,12 @@ func (g *gate) metadataWebhooks() []registrationv1.MutatingWebhook {
 			Rules:           namespaceRules(registrationv1.Update),
 		}
 	}
-	drops := func(field string, m tenantspec.MetadataMarks) string {
-		return fmt.Sprintf(`%[1]s.exists(k, !(k in %[2]s) && (k.startsWith(%[3]q) || k in %[4]s[?%[5]q].orValue("").split(",")))`,
-			celMetadata("oldObject", field), celMetadata("object", field), tenantspec.MarkPrefix, celMetadata("oldObject", "annotations"), m.Kept)
+	var drops []string
+	for _, h := range halves {
+		drops = append(drops, fmt.Sprintf(`%s.exists(k, !(k in %s) && (k.startsWith(%q) || k in %s[?%q].orValue("").split(",")))`,
+			celMetadata("oldObject", h.noun+"s"), celMetadata("object", h.noun+"s"), tenantspec.MarkPrefix, celMetadata("oldObject", "annotations"), h.marks.Kept))
 	}
-	keeps := webhook("drops-metadata", drops("labels", tenantspec.LabelMarks)+" || "+drops("annotations", tenantspec.AnnotationMarks))
+	keeps := webhook("drops-metadata", strings.Join(drops, " || "))
 	keeps.FailurePolicy, keeps.TimeoutSeconds = new(registrationv1.Ignore), new(optionalCallSeconds)
 	return []registrationv1.MutatingWebhook{webhook("changes-tenant", celChanges(capsule.TenantLabel)), keeps}
 }

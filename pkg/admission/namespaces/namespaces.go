@@ -1,5 +1,6 @@
 // Package namespaces decides who may create, relabel and delete the namespaces
-// of Tenants, and keeps users from writing in cordoned ones.
+// of Tenants, holds their metadata to the Tenant's rules, and keeps users
+// from writing in cordoned ones.
 package namespaces
 
 import (

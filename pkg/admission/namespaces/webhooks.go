@@ -50,8 +50,9 @@ func (g *gate) routes(roster persona.Roster) []route {
 	return routes
 }
 
+// celIsIgnored returns expressions of which one is true for a caller who is no user, whatever groups are listed.
 func celIsIgnored(roster persona.Roster) []string {
-	return celIsInGroups(sets.New(roster.Configuration.IgnoreUserWithGroups...))
+	return append(celIsInGroups(sets.New(roster.Configuration.IgnoreUserWithGroups...)), celIsKubernetes(roster))
 }
 
 func (g *gate) assigningWebhooks() (wanted review.Webhooks) {
@@ -67,7 +68,7 @@ func (g *gate) assigningWebhooks() (wanted review.Webhooks) {
 
 func (g *gate) judgingWebhooks() review.Webhooks {
 	roster := g.directory.roster()
-	wanted := review.Webhooks{Policy: g.cordonPolicy(roster), Provisioners: provisioners(roster)}
+	wanted := review.Webhooks{Policy: g.cordonPolicy(roster), Policies: g.metadataPolicies(roster), Provisioners: provisioners(roster)}
 	for _, route := range g.routes(roster) {
 		wanted.Validating = append(wanted.Validating, registrationv1.ValidatingWebhook{
 			Name: route.name, MatchConditions: route.conditions,

@@ -69,6 +69,16 @@ func TenantValue(source *capsule.Tenant, owners []capsule.Owner, members []strin
 	return value, nil
 }
 
+// Visible returns a Tenant, which may be nil, without the parts that the program's templates are not given.
+func (p *Program) Visible(tenant *capsule.Tenant) *capsule.Tenant {
+	if tenant == nil || p.ReadsSpaces {
+		return tenant
+	}
+	visible := *tenant
+	visible.Status.Spaces = nil
+	return &visible
+}
+
 func rbacOf(tenant *capsule.Tenant) []any {
 	subjects := slices.Clone(tenant.Status.Owners)
 	for _, binding := range tenant.Spec.AdditionalRoleBindings {

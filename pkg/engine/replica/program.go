@@ -4,6 +4,7 @@ package replica
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -46,6 +47,8 @@ type Program struct {
 	tenantSelector labels.Selector
 	// ReadsStatus is set if a template may depend on a Tenant's status.
 	ReadsStatus bool
+	// ReadsSpaces is set if a template names status.spaces, which is too large to give to every template.
+	ReadsSpaces bool
 	// ReadsRBAC is set if a template may depend on $.tenant.rbac.
 	ReadsRBAC bool
 }
@@ -80,11 +83,15 @@ func Compile(object Replication) (*Program, error) {
 		p.blocks = append(p.blocks, b)
 		for _, generator := range b.Generators {
 			p.ReadsStatus = p.ReadsStatus || strings.Contains(generator.Template, "status")
+			p.ReadsSpaces = p.ReadsSpaces || spacesWord.MatchString(generator.Template)
 			p.ReadsRBAC = p.ReadsRBAC || strings.Contains(strings.ReplaceAll(generator.Template, rbacv1.GroupName, ""), "rbac")
 		}
 	}
 	return p, nil
 }
+
+// spacesWord does not match "namespaces".
+var spacesWord = regexp.MustCompile(`\bspaces\b`)
 
 func compileBlock(spec *capsule.ResourceBlock, index int) (b block, err error) {
 	b = block{ResourceBlock: spec, index: index, compiled: &versioned.Weak[compiledBlock]{}}

@@ -161,15 +161,15 @@ type NamespaceOptions struct {
 	// +optional
 	RequiredMetadata *RequiredMetadata `json:"requiredMetadata,omitempty" lenient:"true"`
 
-	// forbiddenLabels are labels that users cannot set on a namespace.
+	// forbiddenLabels are labels that users cannot set or remove on a namespace.
 	// +optional
 	ForbiddenLabels *ForbiddenList `json:"forbiddenLabels,omitempty" lenient:"true"`
 
-	// forbiddenAnnotations are annotations that users cannot set on a namespace.
+	// forbiddenAnnotations are annotations that users cannot set or remove on a namespace.
 	// +optional
 	ForbiddenAnnotations *ForbiddenList `json:"forbiddenAnnotations,omitempty" lenient:"true"`
 
-	// managedMetadataOnly leaves a namespace only the labels and annotations that the Tenant gives it.
+	// managedMetadataOnly lets users set no label or annotation on a namespace, except those of requiredMetadata.
 	// +optional
 	ManagedMetadataOnly *bool `json:"managedMetadataOnly,omitempty" lenient:"true"`
 

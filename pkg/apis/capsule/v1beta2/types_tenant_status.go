@@ -46,7 +46,8 @@ type TenantStatus struct {
 	// +optional
 	Size int32 `json:"size"`
 
-	// spaces describes each member namespace, in the order of their names.
+	// spaces describes each member namespace, in the order of their names. It has at most
+	// 500 entries, and prefers the namespaces that fail.
 	// +optional
 	// +listType=atomic
 	Spaces []Space `json:"spaces,omitempty"`

@@ -48,7 +48,7 @@ func (w *renderer) Read(ctx context.Context, request replica.Request) ([]*unstru
 
 // TenantValue implements replica.Sources.
 func (w *renderer) TenantValue(tenant *capsule.Tenant) (map[string]any, error) {
-	return w.plan.reconciler.tenantValues.get(w.plan.reconciler.Directory, tenant)
+	return w.plan.reconciler.tenantValues.get(w.plan.reconciler.Directory, tenant, w.plan.Program)
 }
 
 // Execute implements replica.Sources.

@@ -219,6 +219,7 @@ func (r *Reconciler) status(tenant *capsule.Tenant, failure error) capsule.Tenan
 	status.Owners = r.Directory.Roster().Owners(tenant)
 	status.Namespaces = r.Directory.Members(tenant.Name)
 	status.Size = int32(len(status.Namespaces))
+	status.Spaces = r.spaces(tenant, status.Namespaces)
 	switch {
 	case tenant.DeletionTimestamp != nil:
 		status.State = capsule.TenantTerminating
