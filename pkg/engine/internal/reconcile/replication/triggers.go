@@ -99,7 +99,9 @@ func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	tenant, both := cmp.Or(after, before), before != nil && after != nil
 	statusOnly := both && sameMetadata(&before.ObjectMeta, &after.ObjectMeta)
 	newOwners := statusOnly && !equality.Semantic.DeepEqual(before.Status.Owners, after.Status.Owners)
-	if statusOnly && !newOwners && before.Status.State == after.Status.State && slices.Equal(before.Status.Namespaces, after.Status.Namespaces) {
+	atMostSpaces := statusOnly && !newOwners && before.Status.State == after.Status.State &&
+		slices.Equal(before.Status.Namespaces, after.Status.Namespaces) && equality.Semantic.DeepEqual(before.Status.Classes, after.Status.Classes)
+	if atMostSpaces && equality.Semantic.DeepEqual(before.Status.Spaces, after.Status.Spaces) {
 		return
 	}
 	if after != nil && after.DeletionTimestamp == nil {
@@ -114,7 +116,8 @@ func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	}
 	uncordoned := before != nil && before.Spec.Cordoned && (after == nil || !after.Spec.Cordoned || after.DeletionTimestamp != nil)
 	for _, run := range r.allRuns() {
-		if p := run.snapshot().plan; statusOnly && (p == nil || p.deleting() || p.staging == nil && !p.ReadsStatus && (!newOwners || !p.ReadsRBAC)) {
+		if p := run.snapshot().plan; statusOnly && (p == nil || p.deleting() || atMostSpaces && !p.ReadsSpaces ||
+			p.staging == nil && !p.ReadsStatus && (!newOwners || !p.ReadsRBAC)) {
 			continue
 		}
 		if run.parent.Global || replica.TenantName(r.Directory.Namespace(run.parent.Namespace)) == tenant.Name {

@@ -71,7 +71,7 @@ func (r *Reconciler) spaceReady(tenant *capsule.Tenant, namespace *corev1.Namesp
 		return metav1.Condition{Type: managed.ConditionReady, Status: metav1.ConditionFalse, Reason: reasonTerminating, Message: "is being deleted"}
 	}
 	if tried, ok := r.members.tried.Load(namespace.Name); failure != "" || ok && tried.(specVersion).uid == tenant.UID {
-		return conditions.Ready(text.Cut(failure, maxSpaceMessageBytes))
+		return conditions.Ready(text.Truncate(failure, maxSpaceMessageBytes))
 	}
 	return *cmp.Or(meta.FindStatusCondition(stored, managed.ConditionReady),
 		&metav1.Condition{Type: managed.ConditionReady, Status: metav1.ConditionUnknown, Reason: managed.ReasonReconciling, Message: "not synced yet"})
