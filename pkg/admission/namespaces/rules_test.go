@@ -169,7 +169,7 @@ func TestRulesThatOnlyWarn(t *testing.T) {
 	c := newRuledCluster(t)
 	c.gate.RulesOnlyWarn = true
 	stored := c.mustWrite(asOwner, nil, member("x", "a"))
-	c.expect("labels", stored.Labels, member("x", "a").Labels)
+	c.expect("kept", tenantspec.Kept(&stored.ObjectMeta), capsule.AdditionalMetadata{})
 	c.expectVerdict("create", strings.Join(c.warnings, ""), "requiredMetadata")
 	c.mustWrite(asOwner, stored, edited(stored, podSecurity+"=privileged"))
 	c.expectVerdict("update", strings.Join(c.warnings, ""), "manages the label")
