@@ -87,6 +87,8 @@ rules:
       - tenure-protection-legacy
       - tenure-protection-permits
       - tenure-protection-permit-controller
+      - tenure-namespace-marks
+      - tenure-namespace-rules
       - tenure-namespacereviews
     verbs: [update, delete]
   # Keep the webhooks in place.

@@ -4978,19 +4978,19 @@ func schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref common.ReferenceCallba
 					},
 					"forbiddenLabels": {
 						SchemaProps: spec.SchemaProps{
-							Description: "forbiddenLabels are labels that users cannot set on a namespace.",
+							Description: "forbiddenLabels are labels that users cannot set or remove on a namespace.",
 							Ref:         ref(capsulev1beta2.ForbiddenList{}.OpenAPIModelName()),
 						},
 					},
 					"forbiddenAnnotations": {
 						SchemaProps: spec.SchemaProps{
-							Description: "forbiddenAnnotations are annotations that users cannot set on a namespace.",
+							Description: "forbiddenAnnotations are annotations that users cannot set or remove on a namespace.",
 							Ref:         ref(capsulev1beta2.ForbiddenList{}.OpenAPIModelName()),
 						},
 					},
 					"managedMetadataOnly": {
 						SchemaProps: spec.SchemaProps{
-							Description: "managedMetadataOnly leaves a namespace only the labels and annotations that the Tenant gives it.",
+							Description: "managedMetadataOnly lets users set no label or annotation on a namespace, except those of requiredMetadata.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -7812,7 +7812,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "spaces describes each member namespace, in the order of their names.",
+							Description: "spaces describes each member namespace, in the order of their names. It has at most 500 entries, and prefers the namespaces that fail.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

@@ -15,11 +15,11 @@ type NamespaceOptionsApplyConfiguration struct {
 	AdditionalMetadataList []SelectedMetadataApplyConfiguration `json:"additionalMetadataList,omitempty"`
 	// requiredMetadata must be on each namespace.
 	RequiredMetadata *RequiredMetadataApplyConfiguration `json:"requiredMetadata,omitempty"`
-	// forbiddenLabels are labels that users cannot set on a namespace.
+	// forbiddenLabels are labels that users cannot set or remove on a namespace.
 	ForbiddenLabels *ForbiddenListApplyConfiguration `json:"forbiddenLabels,omitempty"`
-	// forbiddenAnnotations are annotations that users cannot set on a namespace.
+	// forbiddenAnnotations are annotations that users cannot set or remove on a namespace.
 	ForbiddenAnnotations *ForbiddenListApplyConfiguration `json:"forbiddenAnnotations,omitempty"`
-	// managedMetadataOnly leaves a namespace only the labels and annotations that the Tenant gives it.
+	// managedMetadataOnly lets users set no label or annotation on a namespace, except those of requiredMetadata.
 	ManagedMetadataOnly *bool `json:"managedMetadataOnly,omitempty"`
 }
 

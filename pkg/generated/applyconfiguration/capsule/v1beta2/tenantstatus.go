@@ -23,7 +23,8 @@ type TenantStatusApplyConfiguration struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	// size is the number of member namespaces.
 	Size *int32 `json:"size,omitempty"`
-	// spaces describes each member namespace, in the order of their names.
+	// spaces describes each member namespace, in the order of their names. It has at most
+	// 500 entries, and prefers the namespaces that fail.
 	Spaces []SpaceApplyConfiguration `json:"spaces,omitempty"`
 	// classes are the cluster's classes that the Tenant may use.
 	Classes *ClassesApplyConfiguration `json:"classes,omitempty"`
