@@ -123,6 +123,13 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [create, update, delete]
+  # Keep the quotas, limit ranges and network policies of Tenants.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [create, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -184,6 +184,7 @@ func (t *term) addReplications() error {
 		Applier: t.applier, Ledger: t.applier.Ledger, Clock: t.Clock, Concurrency: t.Concurrency,
 		Metadata: server.Metadata, Directory: members, Accounts: t.Accounts, RulesOnlyWarn: t.RulesOnlyWarn,
 		Client: t.own.CapsuleV1beta2(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
+		Quotas: t.clusterInformers.InformerFor(&corev1.ResourceQuota{}, tenant.NewQuotaInformer),
 	})
 	if err != nil {
 		return err
@@ -214,7 +215,7 @@ func (t *term) addReplications() error {
 	t.notifier.Follow(replications.Namespaced, replications.Global)
 	t.families = append(t.families, marks.Replications, marks.Tenants)
 	caches := []cache.SharedIndexInformer{members.NamespaceInformer, members.TenantInformer, members.OwnerInformer, members.ConfigurationInformer}
-	t.parts = append(t.parts, part{tenants.Run, caches},
+	t.parts = append(t.parts, part{tenants.Run, append(slices.Clip(caches), tenants.Quotas)},
 		part{replications.Run, append(slices.Clip(caches), replications.Namespaced, replications.Global)})
 	return nil
 }

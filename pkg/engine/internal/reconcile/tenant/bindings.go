@@ -11,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
@@ -21,71 +19,44 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/watch"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/apply"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
 )
 
 const (
-	// bindingsUID is the parent UID under which the ledger records the RoleBindings of all Tenants. One lookup
-	// then finds a namespace's bindings, even after it has moved to another Tenant.
-	bindingsUID types.UID = "tenant-bindings"
-
 	// A binding is named "tenure:<Tenant>:<ClusterRole>".
 	bindingPrefix = "tenure:"
 	maxNameLength = 240
-	suffixLength  = 8
 )
 
 var (
 	roleBindingKind = rbacv1.SchemeGroupVersion.WithKind("RoleBinding")
-	// ownPolicy applies to every RoleBinding and ServiceAccount that this package creates.
+	// ownPolicy applies to every object that this package creates.
 	ownPolicy = ledger.Policy{Protect: true, Force: true, Recreate: true}
 )
 
-func bindingsParent(tenant string) apply.Parent {
-	parent := parentOf(tenant)
-	parent.UID = bindingsUID
-	return parent
-}
-
-func (r *Reconciler) bindingsIn(namespace string) []*ledger.Entry {
-	return r.Ledger.InSlot(bindingsUID, ledger.Slot{Namespace: namespace})
-}
-
 // boundFor reports whether the ledger knows of a Tenant's bindings in a namespace.
 func (r *Reconciler) boundFor(tenant, namespace string) bool {
-	return slices.ContainsFunc(r.bindingsIn(namespace), func(entry *ledger.Entry) bool { return entry.Parent.Name == tenant })
+	return slices.ContainsFunc(r.held(bindings, namespace), func(entry *ledger.Entry) bool { return entry.Parent.Name == tenant })
 }
 
 // syncBindings keeps one binding for each of the Tenant's ClusterRoles, and none if tenant is nil.
 func (r *Reconciler) syncBindings(ctx context.Context, namespace string, tenant *capsule.Tenant) error {
 	if tenant == nil {
-		r.Applier.Prune(ctx, bindingsParent(""), r.bindingsIn(namespace))
-		return failureOf(r.bindingsIn(namespace))
+		return r.release(ctx, bindings, namespace, "")
 	}
 	subjects := subjectsByRole(r.Directory.Roster().Owners(tenant), tenant.Spec.AdditionalRoleBindings, namespace)
-	names := r.bindingNames(tenant.Name, namespace, subjects)
-	batch := apply.Batch{
-		Parent:      bindingsParent(tenant.Name),
-		Destination: ledger.Destination{Tenant: tenant.Name, Namespace: namespace},
-		Render: func(context.Context, bool) (rendering apply.Rendering, _ error) {
-			for _, role := range slices.Sorted(maps.Keys(subjects)) {
-				object, err := ownObject(tenant.Name, roleBinding(namespace, names[role], role, subjects[role]))
-				if err != nil {
-					return rendering, err
-				}
-				object.Origin = role
-				rendering.Objects = append(rendering.Objects, object)
-			}
-			return rendering, nil
-		},
+	var list []wanted
+	for _, role := range slices.Sorted(maps.Keys(subjects)) {
+		binding, metadata := roleBinding(namespace, bindingName(tenant.Name, role), role, subjects[role]), tenantspec.BindingMetadata(r.validTenants.get(tenant), role)
+		binding.Labels, binding.Annotations = metadata.Labels, metadata.Annotations
+		object, err := ownObject(tenant.Name, binding)
+		if err != nil {
+			return err
+		}
+		list = append(list, wanted{Unstructured: object.Content, key: role})
 	}
-	err := r.applyAndPrune(ctx, batch)
-	if err == nil && r.renameBlocked(ctx, tenant.Name, namespace, names) {
-		err = r.applyAndPrune(ctx, batch)
-	}
-	if err != nil {
-		return err
-	}
-	return failureOf(r.bindingsIn(namespace))
+	_, err := r.keep(ctx, placement{holding: bindings, tenant: tenant.Name, namespace: namespace, prompt: true}, list)
+	return err
 }
 
 // subjectsByRole lists each role's subjects in an order that does not depend on the spec's.
@@ -131,44 +102,12 @@ func ownObject(tenant string, object runtime.Object) (apply.Object, error) {
 	return apply.Object{Content: &unstructured.Unstructured{Object: content}, Manager: marks.TenantManager(tenant), Policy: ownPolicy}, err
 }
 
-// bindingNames maps each role to its binding's name. A binding keeps the name that it has.
-func (r *Reconciler) bindingNames(tenant, namespace string, subjects map[string][]rbacv1.Subject) map[string]string {
-	names := map[string]string{}
-	for role := range subjects {
-		names[role] = bindingName(tenant, role)
-	}
-	for _, entry := range r.bindingsIn(namespace) {
-		if entry.Parent.Name == tenant && names[entry.Origin] != "" && entry.Failure.Stage != ledger.Pruning {
-			names[entry.Origin] = entry.Target.Name
-		}
-	}
-	return names
-}
-
 func bindingName(tenant, role string) string {
 	name := bindingPrefix + tenant + ":" + role
 	if len(name) > maxNameLength {
 		return strings.ToValidUTF8(name[:maxNameLength-suffixLength], "") + watch.Hash([]byte(role))[:suffixLength]
 	}
 	return name
-}
-
-// renameBlocked adds a random suffix to each name that is already taken, either by somebody else's RoleBinding
-// or by one that is stuck terminating. The suffix is random so that nobody can take the new name in advance. It
-// reports whether it changed any name.
-func (r *Reconciler) renameBlocked(ctx context.Context, tenant, namespace string, names map[string]string) (renamed bool) {
-	for _, entry := range r.bindingsIn(namespace) {
-		if entry.Failure.Stage == ledger.Applying && names[entry.Origin] == entry.Target.Name && r.blocked(ctx, entry) {
-			names[entry.Origin], renamed = bindingName(tenant, entry.Origin)+":"+rand.String(suffixLength), true
-		}
-	}
-	return renamed
-}
-
-func (r *Reconciler) blocked(ctx context.Context, entry *ledger.Entry) bool {
-	live, err := r.Metadata.Resource(rbacv1.SchemeGroupVersion.WithResource("rolebindings")).
-		Namespace(entry.Target.Namespace).Get(ctx, entry.Target.Name, metav1.GetOptions{})
-	return err == nil && (!entry.Claims() || live.DeletionTimestamp != nil)
 }
 
 // applyAndPrune prunes without delay, because a binding that is no longer wanted still grants access.

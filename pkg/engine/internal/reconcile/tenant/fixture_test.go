@@ -3,6 +3,7 @@ package tenant
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -63,9 +64,10 @@ func newFixture(t *testing.T) *fixture {
 	f.Reconciler, err = New(Config{
 		Applier: f.applier, Ledger: f.applier.Ledger, Clock: f.clock, Concurrency: 1, Metadata: f.metadata, Directory: caches,
 		Accounts: account.Defaults{ServerNamespace: "tenure-system"}, Client: f.own.CapsuleV1beta2(), Reviews: f.reviews,
+		Quotas: NewQuotaInformer(nil, 0),
 	})
 	must(t, err)
-	for _, stop := range []func(){f.queue.ShutDown, f.changed.ShutDown, f.backlog.ShutDown, f.roster.ShutDown, f.views.ShutDown} {
+	for _, stop := range []func(){f.queue.ShutDown, f.changed.ShutDown, f.backlog.ShutDown, f.roster.ShutDown, f.views.ShutDown, f.shares.ShutDown, f.objects.queue.ShutDown} {
 		t.Cleanup(stop)
 	}
 	f.addTenant("oil", user("alice", "admin"), user("bob", "view"))
@@ -155,8 +157,10 @@ type applier struct {
 	unclaimed map[ledger.Target]*watch.Object
 }
 
-func (a *applier) Unclaimed(context.Context, schema.GroupVersionKind, marks.Family) (map[ledger.Target]*watch.Object, error) {
-	return a.unclaimed, nil
+func (a *applier) Unclaimed(_ context.Context, kind schema.GroupVersionKind, _ marks.Family) (map[ledger.Target]*watch.Object, error) {
+	found := maps.Clone(a.unclaimed)
+	maps.DeleteFunc(found, func(target ledger.Target, _ *watch.Object) bool { return target.Kind != kind.Kind })
+	return found, nil
 }
 
 func (a *applier) Reclaim(entry ledger.Entry, _ *watch.Object) {

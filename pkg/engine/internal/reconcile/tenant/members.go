@@ -28,7 +28,7 @@ type members struct {
 	// removed. That a Tenant is absent does not prove a deletion: Tenure's etcd may have been lost, and the
 	// Tenant may be about to be restored.
 	dismissed sync.Map
-	// strays maps a namespace to its RoleBindings that the ledger does not know.
+	// strays maps a namespace to its objects that the ledger does not know.
 	strays sync.Map
 	// failing maps a namespace whose last sync failed to its Tenant's key in failures.
 	failing sync.Map
@@ -67,7 +67,8 @@ func (r *Reconciler) syncNamespace(ctx context.Context, name string) error {
 	known := labelled == "" || named != nil || dismissed || r.boundFor(labelled, name)
 
 	r.reclaimStrays(name, func(owner string) bool { return known || owner != labelled })
-	bindErr := r.syncBindings(ctx, name, tenant)
+	pending, objectErr := r.requestObjects(ctx, name, tenant)
+	bindErr := errors.Join(r.syncBindings(ctx, name, tenant), objectErr)
 	var labelErr error
 	if live && known {
 		labelErr = r.syncLabels(ctx, namespace, tenant)
@@ -82,7 +83,7 @@ func (r *Reconciler) syncNamespace(ctx context.Context, name string) error {
 	for _, affected := range r.members.record(name, labelled, err) {
 		r.wakeStatus(affected)
 	}
-	if named == nil {
+	if named == nil || pending {
 		r.members.tried.Delete(name)
 	} else if before, _ := r.members.tried.Swap(name, versionOf(named)); before != versionOf(named) {
 		r.wakeStatus(labelled)

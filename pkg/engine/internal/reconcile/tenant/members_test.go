@@ -90,7 +90,7 @@ func TestAbsentTenantIsNotADeletedOne(t *testing.T) {
 			f.loseTenant()
 			f.putNamespace("web", memberLabels())
 			f.applier.unclaimed = map[ledger.Target]*watch.Object{bindingTarget("tenure:oil:admin"): {}, bindingTarget("tenure:oil:view"): {}}
-			f.recoverBindings(t.Context())
+			f.recoverHoldings(t.Context())
 			must(t, f.syncWeb())
 			f.expectActions("while it is absent")
 

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/keymutex"
 
@@ -70,6 +71,8 @@ type Config struct {
 	Accounts  account.Defaults
 	Client    capsuleclient.CapsuleV1beta2Interface
 	Reviews   authorizationclient.SubjectAccessReviewInterface
+	// Quotas comes from NewQuotaInformer.
+	Quotas cache.SharedIndexInformer
 	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
 	RulesOnlyWarn bool
 }
@@ -87,9 +90,12 @@ type Reconciler struct {
 	views *loop.Queue[string]
 	// roster has one key, for the configuration and all TenantOwners.
 	roster *loop.Queue[struct{}]
+	// shares holds Tenants whose shared quotas may need new limits.
+	shares *loop.Queue[string]
 
 	executors    executors
 	members      members
+	objects      objects
 	validTenants validTenants
 }
 
@@ -104,6 +110,8 @@ func New(config Config) (*Reconciler, error) {
 		backlog: loop.NewFairQueue("tenant_members", clock, byTenant),
 		views:   loop.NewQueue[string]("tenant_views", clock),
 		roster:  loop.NewQueue[struct{}]("tenant_owners", clock),
+		shares:  loop.NewQueue[string]("tenant_quotas", clock),
+		objects: objects{queue: loop.NewFairQueue("tenant_objects", clock, byTenant)},
 		members: members{locks: keymutex.NewHashed(memberLocks), failures: map[string]map[string]string{}},
 	}
 	config.Applier.OnDrift(marks.Tenants, r.drifted)
@@ -111,13 +119,15 @@ func New(config Config) (*Reconciler, error) {
 	return r, errors.Join(
 		loop.OnChange(directory.TenantInformer, r.tenantChanged),
 		loop.OnChange(directory.NamespaceInformer, r.namespaceChanged),
+		loop.OnChange(directory.NamespaceInformer, r.sharerChanged),
+		loop.OnChange(config.Quotas, r.quotaChanged),
 		loop.OnChange(directory.OwnerInformer, func(_, _ *capsule.TenantOwner) { r.wakeRoster() }),
 		loop.OnChange(directory.ConfigurationInformer, func(_, _ *capsule.CapsuleConfiguration) { r.wakeRoster() }),
 	)
 }
 
 func (r *Reconciler) drifted(parent ledger.Parent, slot ledger.Slot) {
-	if parent.UID == bindingsUID {
+	if parent.UID != parentOf(parent.Name).UID {
 		r.backlog.AddRateLimited(slot.Namespace)
 		return
 	}
@@ -191,7 +201,9 @@ func (r *Reconciler) Run(ctx context.Context) {
 	group.Go(func() { r.queue.Run(ctx, workers, r.sync) })
 	group.Go(func() { r.views.Run(ctx, workers, r.syncView) })
 	group.Go(func() { r.roster.Run(ctx, 1, r.syncRoster) })
-	r.recoverBindings(ctx)
+	r.recoverHoldings(ctx)
+	group.Go(func() { r.shares.Run(ctx, 1, r.syncShares) })
+	group.Go(func() { r.objects.queue.Run(ctx, r.Concurrency, r.syncObjects) })
 	group.Go(func() { r.changed.Run(ctx, r.Concurrency, r.syncNamespace) })
 	group.Go(func() { r.backlog.Run(ctx, r.Concurrency, r.syncNamespace) })
 	group.Wait()

@@ -16,39 +16,57 @@ import (
 
 const recoveryRetry = time.Second
 
-// stray is a RoleBinding that we created for a Tenant but that the ledger does not know, as happens when
-// Tenure's etcd is lost.
+// stray is an object that we created for a Tenant but that the ledger does not know, as happens when Tenure's
+// etcd is lost.
 type stray struct {
+	holding
 	tenant string
 	target ledger.Target
 	live   *watch.Object
 }
 
-// recoverBindings runs when this replica becomes the leader. It queues every namespace that has bindings in the
+// recoverHoldings runs when this replica becomes the leader. It queues every namespace that has objects in the
 // ledger, and finds the strays. If it did not, a Tenant that is restored with fewer roles after the loss of etcd
 // would keep its old RoleBindings.
-func (r *Reconciler) recoverBindings(ctx context.Context) {
-	for _, slot := range r.Ledger.Slots(bindingsUID) {
-		r.backlog.Add(slot.Namespace)
-	}
-	var unclaimed map[ledger.Target]*watch.Object
-	// This fails only when ctx ends.
-	_ = wait.PollUntilContextCancel(ctx, recoveryRetry, true, func(ctx context.Context) (done bool, err error) {
-		if unclaimed, err = r.Applier.Unclaimed(ctx, roleBindingKind, marks.Tenants); err != nil && ctx.Err() == nil {
-			klog.FromContext(ctx).Error(err, "The Tenants' RoleBindings could not be listed")
-		}
-		return err == nil, nil
-	})
+func (r *Reconciler) recoverHoldings(ctx context.Context) {
 	byNamespace := map[string][]stray{}
-	for target, live := range unclaimed {
-		if rest, ok := strings.CutPrefix(target.Name, bindingPrefix); ok {
-			tenant, _, _ := strings.Cut(rest, ":")
-			byNamespace[target.Namespace] = append(byNamespace[target.Namespace], stray{tenant: tenant, target: target, live: live})
+	for _, h := range append([]holding{bindings}, ruleHoldings...) {
+		for _, slot := range r.Ledger.Slots(h.uid) {
+			r.backlog.Add(slot.Namespace)
+		}
+		for target, live := range r.unclaimed(ctx, h) {
+			if tenant := h.tenantOf(target, live); tenant != "" {
+				byNamespace[target.Namespace] = append(byNamespace[target.Namespace], stray{h, tenant, target, live})
+			}
 		}
 	}
 	for namespace, strays := range byNamespace {
 		r.members.strays.Store(namespace, strays)
 	}
+}
+
+func (r *Reconciler) unclaimed(ctx context.Context, h holding) (found map[ledger.Target]*watch.Object) {
+	// This fails only when ctx ends.
+	_ = wait.PollUntilContextCancel(ctx, recoveryRetry, true, func(ctx context.Context) (done bool, err error) {
+		if found, err = r.Applier.Unclaimed(ctx, h.GroupVersionKind, marks.Tenants); err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "The Tenants' objects could not be listed", "kind", h.Kind)
+		}
+		return err == nil, nil
+	})
+	return found
+}
+
+// tenantOf names the Tenant that an object was made for. It returns nothing for an executor's RoleBinding.
+func (h holding) tenantOf(target ledger.Target, live *watch.Object) string {
+	if h != bindings {
+		return live.Marks[marks.MarkTenant]
+	}
+	rest, ok := strings.CutPrefix(target.Name, bindingPrefix)
+	if !ok {
+		return ""
+	}
+	tenant, _, _ := strings.Cut(rest, ":")
+	return tenant
 }
 
 // reclaimStrays adds a namespace's strays to the ledger, so that the next apply updates or prunes them. It
@@ -63,7 +81,7 @@ func (r *Reconciler) reclaimStrays(namespace string, known func(tenant string) b
 			return false
 		}
 		r.Applier.Reclaim(ledger.Entry{
-			Target: s.target, Version: roleBindingKind.Version, Parent: bindingsParent(s.tenant).Parent, Manager: marks.TenantManager(s.tenant),
+			Target: s.target, Version: s.Version, Parent: s.parent(s.tenant).Parent, Manager: marks.TenantManager(s.tenant),
 			Destination: ledger.Destination{Tenant: s.tenant, Namespace: namespace}, Policy: ownPolicy,
 		}, s.live)
 		return true
