@@ -34,7 +34,7 @@ type Dependencies struct {
 	RESTOptions generic.RESTOptionsGetter
 	// Authorizer decides whether an author may impersonate a ServiceAccount, or bind a role.
 	Authorizer authorizer.UnconditionalAuthorizer
-	// Accounts resolves the ServiceAccount of a replication.
+	// Accounts resolves the ServiceAccount of a replication, unless the CapsuleConfiguration does.
 	Accounts account.Defaults
 	// Cluster reads namespaces and discovery, as the server.
 	Cluster kubernetes.Interface
@@ -90,7 +90,7 @@ type ItemSource interface {
 // CapsuleGroup builds the storage of capsule.clastix.io.
 func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 	backend := d.backend()
-	tenancy, err := tenant.NewStores(backend, d.Authorizer, d.RulesOnlyWarn)
+	tenancy, err := tenant.NewStores(backend, d.Authorizer, d.Accounts, d.RulesOnlyWarn)
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +100,7 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 		Cluster:    d.Cluster,
 		Tenants:    tenancy.Tenants,
 		Roster:     tenancy.Roster,
+		Defaults:   tenancy.DefaultAccounts,
 	}
 	namespaced, err := replication.NewNamespacedStore(backend, admission)
 	if err != nil {

@@ -4,10 +4,13 @@
 package account
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
 
 const (
@@ -45,6 +48,13 @@ func (d Defaults) Validate() error {
 		return errors.New("--global-default-service-account and --global-default-service-account-namespace must be set together")
 	}
 	return nil
+}
+
+// With returns the defaults with those that the CapsuleConfiguration sets in their place.
+func (d Defaults) With(chosen capsule.Impersonation) Defaults {
+	d.Tenant = cmp.Or(chosen.TenantDefaultServiceAccount, d.Tenant)
+	d.Global = cmp.Or(Account{Namespace: chosen.GlobalDefaultServiceAccountNamespace, Name: chosen.GlobalDefaultServiceAccount}, d.Global)
+	return d
 }
 
 // ForGlobal resolves a GlobalTenantResource's account. named is zero if the spec has none.

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
+	"github.com/tenure-k8s/tenure/internal/validation"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 )
 
@@ -54,7 +56,19 @@ func (e *exam) checkImpersonation(ctx context.Context) {
 
 // checkDefaultExecutor finds no fault in a narrowed role: the parents that need more are named by checkJobs.
 func (e *exam) checkDefaultExecutor(ctx context.Context) {
-	executor := account.Defaults{ServerNamespace: e.registration.Spec.Service.Namespace}.ForGlobal(account.Account{})
+	defaults := account.Defaults{ServerNamespace: e.registration.Spec.Service.Namespace}
+	if !slices.Contains(e.silent, replications) {
+		// Without the configuration, the shipped executor is checked.
+		if stored, err := e.Tenure.CapsuleV1beta2().CapsuleConfigurations().Get(ctx, capsule.DefaultConfigurationName, metav1.GetOptions{}); err == nil {
+			chosen, err := validation.ReadImpersonation(stored)
+			if err != nil {
+				e.add(fault, "default executor", err.Error(), "Correct spec.impersonation.")
+				return
+			}
+			defaults = defaults.With(chosen)
+		}
+	}
+	executor := defaults.ForGlobal(account.Account{})
 	subject := executor.Namespace + "/" + executor.Name
 	_, err := e.Kube.CoreV1().ServiceAccounts(executor.Namespace).Get(ctx, executor.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {

@@ -28,18 +28,31 @@ type Admission struct {
 		rest.Lister
 	}
 	Roster func(context.Context) (persona.Roster, error)
+	// Defaults returns Accounts with what the CapsuleConfiguration changes.
+	Defaults func(context.Context) (account.Defaults, error)
 }
 
-func (a *Admission) globalAccount(r *v1beta2.GlobalTenantResource) account.Account {
-	var named account.Account
-	if ref := r.Spec.ServiceAccount; ref != nil {
-		named = account.Account{Namespace: ref.Namespace, Name: ref.Name}
+// accounts reads the configuration only for a replication that depends on it.
+func (a *Admission) accounts(ctx context.Context, named bool) (account.Defaults, error) {
+	if named {
+		return a.Accounts, nil
 	}
-	return a.Accounts.ForGlobal(named)
+	return a.Defaults(ctx)
+}
+
+func (a *Admission) globalAccount(ctx context.Context, r *v1beta2.GlobalTenantResource) (account.Account, error) {
+	if ref := r.Spec.ServiceAccount; ref != nil && ref.Name != "" {
+		return account.Account{Namespace: ref.Namespace, Name: ref.Name}, nil
+	}
+	defaults, err := a.Defaults(ctx)
+	return defaults.ForGlobal(account.Account{}), err
 }
 
 func (a *Admission) admitGlobal(ctx context.Context, r *v1beta2.GlobalTenantResource) error {
-	runsAs := a.globalAccount(r)
+	runsAs, err := a.globalAccount(ctx, r)
+	if err != nil {
+		return err
+	}
 	if allowed, err := access.Impersonate(ctx, a.Authorizer, runsAs); allowed || err != nil {
 		return err
 	}
@@ -47,18 +60,23 @@ func (a *Admission) admitGlobal(ctx context.Context, r *v1beta2.GlobalTenantReso
 		"%s; set spec.serviceAccount to the name and namespace of one that you may impersonate", refusal(ctx, runsAs)))
 }
 
-// namespacedAccount reports false if the account is the Tenant's executor.
-func (a *Admission) namespacedAccount(r *v1beta2.TenantResource) (account.Account, bool) {
+// namespacedAccount returns the zero account for the Tenant's executor.
+func (a *Admission) namespacedAccount(ctx context.Context, r *v1beta2.TenantResource) (account.Account, error) {
 	var named string
 	if ref := r.Spec.ServiceAccount; ref != nil {
 		named = ref.Name
 	}
-	return a.Accounts.ForNamespaced(r.Namespace, named, "")
+	defaults, err := a.accounts(ctx, named != "")
+	runsAs, _ := defaults.ForNamespaced(r.Namespace, named, "")
+	return runsAs, err
 }
 
 func (a *Admission) admitNamespaced(ctx context.Context, r *v1beta2.TenantResource) error {
-	runsAs, resolved := a.namespacedAccount(r)
-	if !resolved {
+	runsAs, err := a.namespacedAccount(ctx, r)
+	if err != nil {
+		return err
+	}
+	if runsAs.Name == "" {
 		return a.admitExecutor(ctx, r)
 	}
 	return a.requireImpersonation(ctx, r, runsAs, refusal(ctx, runsAs))

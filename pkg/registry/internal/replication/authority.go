@@ -3,12 +3,15 @@ package replication
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/utils/ptr"
 
@@ -64,12 +67,29 @@ func (a author) record(ctx context.Context, old metav1.Object, newSpec bool) {
 }
 
 func (a author) needed(ctx context.Context) (v1beta2.ReplicationAuthority, error) {
+	accounts, err := a.accounts(ctx, a.named)
+	if err != nil {
+		return v1beta2.ReplicationAuthority{}, err
+	}
 	namespace := a.object.GetNamespace()
 	if namespace == "" {
-		return a.Accounts.Needed("", a.named, "", ""), nil
+		return accounts.Needed("", a.named, "", ""), nil
 	}
 	name, tenant, err := a.tenantOf(ctx, namespace)
-	return a.Accounts.Needed(namespace, a.named, name, cmp.Or(tenant, &v1beta2.Tenant{}).UID), err
+	return accounts.Needed(namespace, a.named, name, cmp.Or(tenant, &v1beta2.Tenant{}).UID), err
+}
+
+// requireRecorded refuses a new spec if the default account changed between the record of its authority and
+// the check of its author. The record would then name an account that nobody was checked for.
+func (a *Admission) requireRecorded(ctx context.Context, resource schema.GroupResource, object metav1.Object, recorded *v1beta2.ReplicationAuthority) error {
+	if recorded == nil || recorded.DefaultAccount == "" || recorded.DefaultAccount == account.AnyAccount {
+		return nil
+	}
+	accounts, err := a.Defaults(ctx)
+	if err == nil && account.DefaultChanged(*recorded, accounts.Needed(object.GetNamespace(), false, "", "")) != "" {
+		return apierrors.NewConflict(resource, object.GetName(), errors.New("the default account has just changed; try again"))
+	}
+	return err
 }
 
 // inviteApply makes the next kubectl apply of the same file reach the server. kubectl

@@ -65,8 +65,10 @@ func (s globalStrategy) admitSpec(ctx context.Context, r *v1beta2.GlobalTenantRe
 	if err := s.admission.admitGlobal(ctx, r); err != nil {
 		return err
 	}
-	s.admission.warnOfMissingRights(ctx, s.admission.globalAccount(r), globalSelection(r), r.Spec.Resources)
-	return nil
+	if runsAs, err := s.admission.globalAccount(ctx, r); err == nil {
+		s.admission.warnOfMissingRights(ctx, runsAs, globalSelection(r), r.Spec.Resources)
+	}
+	return s.admission.requireRecorded(ctx, globalResource.GroupResource(), r, r.Status.Authority)
 }
 
 func (s globalStrategy) admitUpdate(ctx context.Context, r, old *v1beta2.GlobalTenantResource) error {

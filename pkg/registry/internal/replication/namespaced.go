@@ -59,9 +59,10 @@ func (s namespacedStrategy) admitSpec(ctx context.Context, r *v1beta2.TenantReso
 	if err := s.admission.admitNamespaced(ctx, r); err != nil {
 		return err
 	}
-	runsAs, _ := s.admission.namespacedAccount(r)
-	s.admission.warnOfMissingRights(ctx, runsAs, namespacedSelection(r), r.Spec.Resources)
-	return nil
+	if runsAs, err := s.admission.namespacedAccount(ctx, r); err == nil {
+		s.admission.warnOfMissingRights(ctx, runsAs, namespacedSelection(r), r.Spec.Resources)
+	}
+	return s.admission.requireRecorded(ctx, namespacedResource.GroupResource(), r, r.Status.Authority)
 }
 
 func (s namespacedStrategy) admitUpdate(ctx context.Context, r, old *v1beta2.TenantResource) error {

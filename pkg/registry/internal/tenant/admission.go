@@ -90,6 +90,9 @@ func (s *Stores) admitConfiguration(ctx context.Context, c, old *configuration) 
 	if c.Name != v1beta2.DefaultConfigurationName {
 		return nil
 	}
+	if err := s.requireImpersonate(ctx, c, old); err != nil {
+		return err
+	}
 	roles := c.Spec.RBAC.AdministrationClusterRoles
 	newRoles := slices.DeleteFunc(slices.Clone(roles), sets.New(old.Spec.RBAC.AdministrationClusterRoles...).Has)
 	known, added := sets.New(old.Spec.Administrators...), additions{}

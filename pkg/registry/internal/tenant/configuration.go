@@ -28,6 +28,7 @@ func (s *Stores) configurationResource() store.Resource[*configuration] {
 		Columns:     configurationColumns(),
 		AdmitCreate: onCreate(s.admitConfiguration),
 		AdmitUpdate: s.admitConfiguration,
+		AdmitDelete: s.admitConfigurationDelete,
 	}
 }
 

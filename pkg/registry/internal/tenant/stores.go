@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/persona"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
@@ -22,13 +23,15 @@ type Stores struct {
 	Owners         *store.REST[*v1beta2.TenantOwner]
 	Configurations *store.REST[*v1beta2.CapsuleConfiguration]
 
-	authorizer    authorizer.UnconditionalAuthorizer
+	authorizer authorizer.UnconditionalAuthorizer
+	// accounts are the defaults of the flags.
+	accounts      account.Defaults
 	rulesOnlyWarn bool
 }
 
 // NewStores builds the storage of all three.
-func NewStores(backend store.Backend, authz authorizer.UnconditionalAuthorizer, rulesOnlyWarn bool) (*Stores, error) {
-	s := &Stores{authorizer: authz, rulesOnlyWarn: rulesOnlyWarn}
+func NewStores(backend store.Backend, authz authorizer.UnconditionalAuthorizer, accounts account.Defaults, rulesOnlyWarn bool) (*Stores, error) {
+	s := &Stores{authorizer: authz, accounts: accounts, rulesOnlyWarn: rulesOnlyWarn}
 	var err error
 	if s.Tenants, err = store.New(backend, s.tenantResource()); err != nil {
 		return nil, err
@@ -52,15 +55,22 @@ func (s *Stores) Destroy() {
 	s.Configurations.Destroy()
 }
 
+// configuration returns the one that counts, or nil.
+func (s *Stores) configuration(ctx context.Context) (*configuration, error) {
+	stored, err := s.Configurations.Get(request.WithNamespace(ctx, metav1.NamespaceNone), v1beta2.DefaultConfigurationName, &metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	c, _ := stored.(*configuration)
+	return c, err
+}
+
 // Roster reads who is who as of now: a stale answer would admit a former owner.
 // An error is the storage's own, so a client retries while that is starting.
 func (s *Stores) Roster(ctx context.Context) (persona.Roster, error) {
 	ctx = request.WithNamespace(ctx, metav1.NamespaceNone)
-	var configuration *v1beta2.CapsuleConfiguration
-	switch stored, err := s.Configurations.Get(ctx, v1beta2.DefaultConfigurationName, &metav1.GetOptions{}); {
-	case err == nil:
-		configuration = stored.(*v1beta2.CapsuleConfiguration)
-	case !apierrors.IsNotFound(err):
+	configuration, err := s.configuration(ctx)
+	if err != nil {
 		return persona.Roster{}, err
 	}
 	list, err := s.Owners.List(ctx, &metainternalversion.ListOptions{})

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/tenure-k8s/tenure/internal/model/caller"
 	"github.com/tenure-k8s/tenure/internal/model/persona"
@@ -36,9 +37,13 @@ func (s *Stores) tenantResource() store.Resource[*v1beta2.Tenant] {
 	}
 }
 
-func admitDelete(_ context.Context, t *v1beta2.Tenant) error {
+func admitDelete(ctx context.Context, t *v1beta2.Tenant) error {
 	if t.Spec.PreventDeletion {
 		return apierrors.NewForbidden(tenantsName.GroupResource(), t.Name, errors.New("spec.preventDeletion is true; set it to false first"))
+	}
+	if t.Status.Size > 0 {
+		warning.AddWarning(ctx, "", "deleting Tenant "+t.Name+" lifts its rules, and removes its network policies (any default-deny too), quotas, limit ranges, RoleBindings and replicated objects")
+		warning.AddWarning(ctx, "", "its namespaces and their workloads stay, and so do the RoleBindings and ServiceAccounts that its owners made: list them with kubectl get namespaces -l "+v1beta2.TenantLabel+"="+t.Name)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/client-go/tools/cache"
 
@@ -24,6 +25,7 @@ type Directory struct {
 	ConfigurationInformer cache.SharedIndexInformer
 
 	ownersChanged func(tenant string)
+	impersonation atomic.Pointer[impersonation]
 
 	mu sync.Mutex
 	// roster is nil if it is out of date, and consulted is set once there has been one.

@@ -19,8 +19,11 @@ type plan struct {
 	object     *replication
 	parent     ledger.Parent
 	reconciler *Reconciler
-	// account is zero for a TenantResource that names no account and is in no Tenant.
+	// account is zero for a TenantResource that names no account and is in no Tenant. It is also zero if
+	// accountsErr is set, so that only the account that made a claim ends it.
 	account       account.Account
+	accounts      account.Defaults
+	accountsErr   error
 	managerPrefix string
 	// authority is what the author's rights were checked for. If the namespace's Tenant is
 	// not that one, lapse says so, and the plan selects nothing.
@@ -39,23 +42,26 @@ func (r *Reconciler) newPlan(object *replication, program *replica.Program) *pla
 		Plan: replica.NewPlan(object.Replication, program, r.Directory), object: object, parent: object.parent(), reconciler: r,
 		managerPrefix: marks.ReplicationPrefix(object.Namespace, object.Name),
 	}
-	needed := r.neededBy(object)
-	p.authority = r.Accounts.Checked(object.status, needed)
+	p.accounts, p.accountsErr = r.accountsFor(object)
+	needed := r.neededBy(object, p.accounts)
+	p.authority = p.accounts.Checked(object.status, needed)
 	if p.lapse = account.TenantChanged(p.authority, needed); p.lapse != "" || p.Tenant != needed.Tenant {
 		p.Tenant = ""
 	}
-	if object.global() {
-		p.account = r.Accounts.ForGlobal(object.named)
-	} else {
-		p.account, _ = r.Accounts.ForNamespaced(object.Namespace, object.named.Name, p.Tenant)
+	switch {
+	case p.accountsErr != nil:
+	case object.global():
+		p.account = p.accounts.ForGlobal(object.named)
+	default:
+		p.account, _ = p.accounts.ForNamespaced(object.Namespace, object.named.Name, p.Tenant)
 	}
 	return p
 }
 
 // neededBy returns the authority that a replication would run with now.
-func (r *Reconciler) neededBy(object *replication) capsule.ReplicationAuthority {
+func (r *Reconciler) neededBy(object *replication, accounts account.Defaults) capsule.ReplicationAuthority {
 	tenant := cmp.Or(r.Directory.TenantOf(object.Namespace), &capsule.Tenant{})
-	return r.Accounts.Needed(object.Namespace, object.named.Name != "", tenant.Name, tenant.UID)
+	return accounts.Needed(object.Namespace, object.named.Name != "", tenant.Name, tenant.UID)
 }
 
 func (p *plan) deleting() bool { return p.Program == nil }

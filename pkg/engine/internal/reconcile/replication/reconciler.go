@@ -247,7 +247,7 @@ func (r *Reconciler) sync(ctx context.Context, name key) error {
 	}
 	next := &prospect{generation: object.Generation}
 	defer run.prospect.Store(next)
-	if tenant := r.neededBy(object).TenantUID; tenant != "" && tenant != run.progress.tenant {
+	if tenant := r.neededBy(object, r.Accounts).TenantUID; tenant != "" && tenant != run.progress.tenant {
 		// The new owners can ask for the revisions even while the replication does not run.
 		r.dropForeignRevisions(run.parent, tenant)
 		run.progress.tenant = tenant
@@ -299,7 +299,10 @@ func (r *Reconciler) beginIfDue(ctx context.Context, run *run, object *replicati
 	}
 	switch {
 	case state.plan == nil || !state.plan.equivalent(next) || requested != "" && requested != run.progress.requested:
-		err := r.restage(ctx, run, next)
+		err := r.confirmAccounts(ctx, next)
+		if err == nil {
+			err = r.restage(ctx, run, next)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -113,7 +113,7 @@ func (p *plan) earlier(record rollout.Record, content json.RawMessage) *plan {
 		return nil
 	}
 	earlier := r.newPlan(object, program)
-	if earlier.lapse != "" || account.DefaultChanged(earlier.authority, r.neededBy(object)) != "" {
+	if earlier.lapse != "" || earlier.accountsErr != nil || account.DefaultChanged(earlier.authority, r.neededBy(object, earlier.accounts)) != "" {
 		return nil
 	}
 	earlier.resumed, earlier.staging, earlier.health = p.resumed, p.staging, p.health

@@ -34,6 +34,7 @@ func (r *Reconciler) watch() error {
 		}),
 		loop.OnChange(r.Directory.NamespaceInformer, r.namespaceChanged),
 		loop.OnChange(r.Directory.TenantInformer, r.tenantChanged),
+		loop.OnChange(r.Directory.ConfigurationInformer, r.configurationChanged),
 	)
 }
 

@@ -25,14 +25,17 @@ func (r *Reconciler) holdOn(run *run, object *replication) *hold {
 	if object.Spec.Cordoned {
 		return &hold{}
 	}
-	needed := r.neededBy(object)
-	if checked := r.Accounts.Checked(object.status, needed); account.TenantChanged(checked, needed) == "" {
+	accounts, err := r.accountsFor(object)
+	if err != nil {
+		return &hold{failure: err.Error()}
+	}
+	needed := r.neededBy(object, accounts)
+	if checked := accounts.Checked(object.status, needed); account.TenantChanged(checked, needed) == "" {
 		if why := account.DefaultChanged(checked, needed); why != "" {
 			return &hold{failure: why, reason: account.ReasonAuthorityChanged}
 		}
 	}
 	if compiled := run.progress.program; compiled == nil || compiled.Generation != object.Generation {
-		var err error
 		if run.progress.health, err = health.Compile(object.Spec); err == nil {
 			run.progress.program, err = replica.Compile(object.Replication)
 		}

@@ -67,7 +67,7 @@ func keyOf(entry *ledger.Entry) string {
 type placement struct {
 	holding
 	tenant, namespace string
-	// prompt prunes what is no longer wanted after each apply, whatever else fails.
+	// prompt prunes what is no longer wanted after each apply, whatever else fails. A binding grants access until then.
 	prompt bool
 }
 
@@ -97,11 +97,11 @@ func (r *Reconciler) keep(ctx context.Context, p placement, objects []wanted) (d
 		},
 	}
 	write := func() {
-		if p.prompt {
-			err = r.applyAndPrune(ctx, batch)
-		} else {
-			drops, err = r.Applier.Apply(ctx, batch)
-		}
+		drops, err = r.Applier.Apply(ctx, batch)
+		// A name that was given up is pruned at once, so that the next sync does not return to it.
+		r.Applier.Prune(ctx, batch.Parent, slices.DeleteFunc(slices.Clone(drops), func(drop *ledger.Entry) bool {
+			return !p.prompt && drop.Claims() && !drop.Failure.Lingering
+		}))
 	}
 	if write(); err == nil && r.renameBlocked(ctx, p, objects, names) {
 		write()
@@ -110,7 +110,7 @@ func (r *Reconciler) keep(ctx context.Context, p placement, objects []wanted) (d
 		return nil, err
 	}
 	return drops, failureOf(slices.DeleteFunc(r.held(p.holding, p.namespace), func(entry *ledger.Entry) bool {
-		return slices.ContainsFunc(drops, func(drop *ledger.Entry) bool { return drop.ID() == entry.ID() })
+		return !p.prompt && slices.ContainsFunc(drops, func(drop *ledger.Entry) bool { return drop.ID() == entry.ID() })
 	}))
 }
 

@@ -155,7 +155,7 @@ func bridges(tenant string, list []wanted, held []*ledger.Entry) []wanted {
 			return keyOf(entry) == object.key || entry.Target.Name == object.GetName()
 		})
 		bridge := wanted{object.DeepCopy(), "moving-" + object.key + "-" + object.version, ""}
-		bridge.SetName(fmt.Sprintf("%s-moving-%.8s", object.GetName(), object.version))
+		bridge.SetName(fmt.Sprintf("%s-moving-%.4x", object.GetName(), object.version))
 		bridge.SetLabels(nil)
 		copies = append(copies, bridge)
 	}

@@ -1,7 +1,7 @@
 package tenant
 
 import (
-	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,7 +28,7 @@ func (f *fixture) setPolicies(letters string) {
 	f.editTenant(func(tenant *capsule.Tenant) { tenant.Spec.NetworkPolicies = specs })
 }
 
-var policyNoise = regexp.MustCompile(`NetworkPolicy web/capsule-oil-|-[0-9a-zA-Z_]{8}$`)
+var policyNoise = regexp.MustCompile(`NetworkPolicy web/capsule-oil-|-[0-9a-f]{8}$`)
 
 // policyWrites syncs the objects of "web", and returns the writes in order, such as "apply 0".
 func (f *fixture) policyWrites() (writes []string) {
@@ -79,8 +79,8 @@ func TestFailingObjectIsReportedAndHoldsUpNoBinding(t *testing.T) {
 	expect(t, "in progress", f.spreading(f.Directory.Tenant("oil"), []string{"web"}), true)
 	f.policyWrites()
 	setOwners(user("alice", "admin"))(f)
-	err := errors.Join(f.syncWeb(), errors.New(""))
-	expect(t, "names the field", strings.Contains(err.Error(), "spec.networkPolicies: NetworkPolicy web/capsule-oil-0"), true)
+	err := f.syncWeb()
+	expect(t, "names the field", strings.Contains(fmt.Sprint(err), "spec.networkPolicies: NetworkPolicy web/capsule-oil-0"), true)
 	f.expectActions("revocation", pruneView)
 }
 

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure-k8s/tenure/internal/model/persona"
+	"github.com/tenure-k8s/tenure/internal/validation"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/directory"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/conditions"
@@ -48,6 +49,9 @@ func (r *Reconciler) reportConfiguration(ctx context.Context, configuration *cap
 	if configuration.Name == capsule.DefaultConfigurationName {
 		roster := persona.NewRoster(configuration, directory.List[capsule.TenantOwner](r.Directory.OwnerInformer))
 		status.Users, status.Tenants = roster.Users(), r.Directory.TenantNames()
+		if _, err := validation.ReadImpersonation(configuration); err != nil {
+			failure = err.Error()
+		}
 	} else {
 		failure = "only the CapsuleConfiguration named " + capsule.DefaultConfigurationName + " has any effect"
 	}
