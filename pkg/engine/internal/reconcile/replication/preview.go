@@ -57,6 +57,9 @@ func Preview(ctx context.Context, config Config, applier *apply.Applier, request
 	}
 	v := &preview{plan: r.newPlan(object, program), session: load.NewSession(r.Loader, nil, r.Rendering.Sources, r.Clock, nil)}
 	defer v.session.Close()
+	if v.accountsErr != nil {
+		return status, apierrors.NewBadRequest(v.accountsErr.Error())
+	}
 	if spec := object.Spec.Rollout; spec != nil {
 		if v.waves, err = rollout.Compile(spec); err != nil {
 			return status, apierrors.NewBadRequest(err.Error())
