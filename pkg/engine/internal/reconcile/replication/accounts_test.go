@@ -39,7 +39,7 @@ func TestInvalidDefaultAccountStopsOnlyThoseThatNameNone(t *testing.T) {
 		f.apply("r", raw("note"))
 		f.did()
 		f.equal("says why", strings.Contains(f.ready("r"), "globalDefaultServiceAccountNamespace"), true)
-		f.apply("r", "serviceAccount: {namespace: ops, name: named}, "+raw("note"))
-		f.equal("destinations", len(f.Ledger.Slots("r")) > 0, true)
+		f.apply("named", "serviceAccount: {namespace: ops, name: named}, "+raw("note"))
+		f.equal("destinations", len(f.Ledger.Slots("named")) > 0, true)
 	})
 }
