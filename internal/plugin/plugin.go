@@ -18,6 +18,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/plugin/inspect"
 	"github.com/tenure-k8s/tenure/internal/plugin/offline"
 	"github.com/tenure-k8s/tenure/internal/plugin/permits"
+	"github.com/tenure-k8s/tenure/internal/plugin/tenants"
 	"github.com/tenure-k8s/tenure/internal/plugin/windows"
 	"github.com/tenure-k8s/tenure/internal/version"
 )
@@ -71,7 +72,7 @@ func newRoot(env *cli.Env, program string) *cobra.Command {
 	}
 	root.AddCommand(slices.Concat(
 		diff.Commands(env), offline.Commands(env), inspect.Commands(env), permits.Commands(env), audit.Commands(env),
-		windows.Commands(env), doctor.Commands(env),
+		windows.Commands(env), tenants.Commands(env), doctor.Commands(env),
 	)...)
 	return root
 }

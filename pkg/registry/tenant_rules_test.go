@@ -47,3 +47,18 @@ func TestSelfReviewShowsOnlyTheCallersTenants(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestStoredTenantWithInvalidRulesOpensAndCanBeCorrected(t *testing.T) {
+	s := newServer(t, account.Defaults{})
+	s.plant("capsule.clastix.io/tenants/oak", `{"kind":"Tenant","apiVersion":"capsule.clastix.io/v1beta2","metadata":{"name":"oak","uid":"1"},
+		"spec":{"nodeSelector":5,"containerRegistries":{"allowed":"a.io"},"namespaceOptions":{"quota":2,"forbiddenLabels":["a"]}}}`)
+	stored := []string{`"nodeSelector":5`, `"containerRegistries":{"allowed":"a.io"}`, `"forbiddenLabels":["a"]`, `"quota":2`}
+	s.do(call{verb: "GET", path: tenants}).want(200, stored...)
+	s.do(call{verb: "MERGE", path: tenants + "/oak/status", user: "engine", body: "status: {size: 1}"}).want(200, stored...)
+	got := s.do(call{verb: "APPLY", path: tenants + "/oak?force=true&fieldManager=git", body: manifest("Tenant", "oak", "spec: {cordoned: true, nodeSelector: 5}")}).want(200, stored...).warnings
+	if !strings.Contains(got, "invalid, so their fields are not enforced: spec.containerRegistries.allowed") {
+		t.Errorf("warnings are %q", got)
+	}
+	s.do(call{verb: "APPLY", path: tenants + "/oak?force=true&fieldManager=git", body: manifest("Tenant", "oak", "spec: {nodeSelector: {a: b}, containerRegistries: {allowed: [a.io]}}")}).
+		want(200, `"nodeSelector":{"a":"b"}`, `"containerRegistries":{"allowed":["a.io"]}`)
+}
