@@ -55,10 +55,10 @@ func TestStoredTenantWithInvalidRulesOpensAndCanBeCorrected(t *testing.T) {
 	stored := []string{`"nodeSelector":5`, `"containerRegistries":{"allowed":"a.io"}`, `"forbiddenLabels":["a"]`, `"quota":2`}
 	s.do(call{verb: "GET", path: tenants}).want(200, stored...)
 	s.do(call{verb: "MERGE", path: tenants + "/oak/status", user: "engine", body: "status: {size: 1}"}).want(200, stored...)
-	got := s.do(call{verb: "APPLY", path: tenants + "/oak?force=true&fieldManager=git", body: manifest("Tenant", "oak", "spec: {cordoned: true, nodeSelector: 5}")}).want(200, stored...).warnings
+	got := s.do(call{verb: "APPLY", path: tenants + "/oak", body: manifest("Tenant", "oak", "spec: {cordoned: true, nodeSelector: 5}")}).want(200, stored...).warnings
 	if !strings.Contains(got, "invalid, so their fields are not enforced: spec.containerRegistries.allowed") {
 		t.Errorf("warnings are %q", got)
 	}
-	s.do(call{verb: "APPLY", path: tenants + "/oak?force=true&fieldManager=git", body: manifest("Tenant", "oak", "spec: {nodeSelector: {a: b}, containerRegistries: {allowed: [a.io]}}")}).
+	s.do(call{verb: "APPLY", path: tenants + "/oak", body: manifest("Tenant", "oak", "spec: {nodeSelector: {a: b}, containerRegistries: {allowed: [a.io]}}")}).
 		want(200, `"nodeSelector":{"a":"b"}`, `"containerRegistries":{"allowed":["a.io"]}`)
 }
