@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
@@ -19,7 +20,12 @@ func TestNamespaceHasItsTenantsMetadataFromFirstToLast(t *testing.T) {
 	tenant, web := f.admittingTenant("a", guardedMetadata), f.admitted("web")
 	f.admittingTenant("b", "namespaceOptions: {additionalMetadata: {labels: {"+podSecurityLabel+": baseline}}}")
 	alice := f.As("${id}-alice", admittedGroup)
-	f.Refused(alice.TryCreateNamespace("${id}-web", tenantLabel+"=${id}-a", "trusted=yes"), apierrors.IsForbidden, "the Tenant ${id}-a", "forbiddenLabels")
+	// The policies may have been registered only a moment ago.
+	f.waitAdmissionRefuses(func() error {
+		_, err := alice.Client.CoreV1().Namespaces().Create(f.Ctx(),
+			f.labelledNamespace(web.Name, []string{tenantLabel + "=${id}-a", "trusted=yes"}), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	}, "the Tenant ${id}-a forbids")
 	const manifest = `
 apiVersion: v1
 kind: Namespace
