@@ -36,6 +36,9 @@ func TestTenantKeepsObjectsInItsNamespaces(t *testing.T) {
 	f.WaitText(keptObject("ResourceQuota", a, "0"), "Terminating", "spec", "scopes", "0")
 	f.WaitText(boundRole(a, "admin"), "a", "metadata", "labels", "team")
 	f.Refused(f.TryDelete(keptObject("NetworkPolicy", a, "0")), apierrors.IsForbidden, "Tenant ${id}")
+	// Protection admits the controllers of Kubernetes.
+	f.As("system:kube-controller-manager", "system:masters").Patch(keptObject("NetworkPolicy", a, "0"), `{spec: {podSelector: {matchLabels: {app: none}}}}`)
+	f.WaitText(keptObject("NetworkPolicy", a, "0"), "", "spec", "podSelector", "matchLabels", "app")
 
 	f.boundTenant(spec(web+", "+deny, "NotTerminating"))
 	f.WaitText(keptObject("ResourceQuota", a, "0"), "NotTerminating", "spec", "scopes", "0")

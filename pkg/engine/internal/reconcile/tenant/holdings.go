@@ -36,6 +36,7 @@ var (
 		{tenantspec.LimitRanges, "tenant-limit-ranges", "-"},
 		{tenantspec.ResourceQuotas, "tenant-resource-quotas", "-"},
 	}
+	holdings = append([]holding{bindings}, ruleHoldings...)
 )
 
 func (h holding) parent(tenant string) apply.Parent {

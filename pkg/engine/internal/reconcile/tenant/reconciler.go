@@ -127,7 +127,7 @@ func New(config Config) (*Reconciler, error) {
 }
 
 func (r *Reconciler) drifted(parent ledger.Parent, slot ledger.Slot) {
-	if parent.UID != parentOf(parent.Name).UID {
+	if slices.ContainsFunc(holdings, func(h holding) bool { return h.uid == parent.UID }) {
 		r.backlog.AddRateLimited(slot.Namespace)
 		return
 	}

@@ -30,7 +30,7 @@ type stray struct {
 // would keep its old RoleBindings.
 func (r *Reconciler) recoverHoldings(ctx context.Context) {
 	byNamespace := map[string][]stray{}
-	for _, h := range append([]holding{bindings}, ruleHoldings...) {
+	for _, h := range holdings {
 		for _, slot := range r.Ledger.Slots(h.uid) {
 			r.backlog.Add(slot.Namespace)
 		}
