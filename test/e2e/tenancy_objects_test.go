@@ -72,16 +72,28 @@ func TestTenantQuotaIsSharedByItsNamespaces(t *testing.T) {
 	}
 
 	var burst sync.WaitGroup
-	var created atomic.Int64
+	var created, conflicts atomic.Int64
 	for _, namespace := range members {
 		burst.Go(func() {
-			for i := 0; i <= total && create(namespace) == nil; i++ {
-				created.Add(1)
+			for own := 0; own <= total; {
+				switch err := create(namespace); {
+				case err == nil:
+					own++
+					created.Add(1)
+				case apierrors.IsConflict(err):
+					// kube-apiserver lost a race for the quota's status.
+					conflicts.Add(1)
+				default:
+					if !strings.Contains(err.Error(), "exceeded quota") {
+						t.Errorf("create a Secret: %v", err)
+					}
+					return
+				}
 			}
 		})
 	}
 	burst.Wait()
-	t.Logf("a burst in %d namespaces created %d Secrets under a quota of %d", len(members), created.Load(), total)
+	t.Logf("a burst in %d namespaces created %d Secrets under a quota of %d, with %d conflicts", len(members), created.Load(), total, conflicts.Load())
 	f.Equal("within the bound", created.Load() <= int64(len(members)*total), true)
 
 	late := f.boundMember("late")
