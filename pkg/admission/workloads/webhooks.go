@@ -1,0 +1,144 @@
+package workloads
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tenure-k8s/tenure/pkg/admission/review"
+	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
+)
+
+const (
+	// defaultTimeoutSeconds is how long a server that hangs may delay an object, for each default that it lacks.
+	defaultTimeoutSeconds int32 = 2
+	// maxSelectorWebhooks bounds the webhooks that kube-apiserver matches against every request.
+	maxSelectorWebhooks = 8
+
+	bySelector = "workloads-node-selector"
+
+	celMetadataIsNew = `oldObject == null || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations`
+)
+
+var (
+	pods      = corev1.Resource("pods")
+	services  = corev1.Resource("services")
+	claims    = corev1.Resource("persistentvolumeclaims")
+	ingresses = networkingv1.Resource("ingresses")
+	gateways  = schema.GroupResource{Group: "gateway.networking.k8s.io", Resource: "gateways"}
+)
+
+// defaultWebhooks has one webhook for each default, since a match condition cannot read the namespace. The first
+// call fills in all defaults, and the later conditions then find nothing missing.
+func (g *gate) defaultWebhooks() review.Webhooks {
+	wanted := review.Webhooks{Policies: g.policies()}
+	if g.RulesOnlyWarn {
+		return wanted
+	}
+	wanted.Mutating = append([]registrationv1.MutatingWebhook{
+		g.metadataWebhook(pods, tenantspec.PodMetadataLabel),
+		g.metadataWebhook(services, tenantspec.ServiceMetadataLabel),
+		defaulting("priority", pods, g.markedWith(tenantspec.DefaultPriorityLabel), celUnchosen("priorityClassName", g.priorities.names())),
+		defaulting("runtime", pods, g.markedWith(tenantspec.DefaultRuntimeLabel), celUnchosen("runtimeClassName", nil)),
+		defaulting("class", claims, g.markedWith(tenantspec.DefaultStorageLabel), celUnchosen("storageClassName", g.storage.names())),
+		defaulting("class", ingresses, g.markedWith(tenantspec.DefaultIngressLabel), celUnchosen("ingressClassName", g.ingressClasses.names())),
+		defaulting("class", gateways, g.markedWith(tenantspec.DefaultGatewayLabel), celUnchosen("gatewayClassName", nil)),
+	}, g.selectorWebhooks()...)
+	return wanted
+}
+
+func defaulting(name string, resource schema.GroupResource, namespaces *metav1.LabelSelector, needed string) registrationv1.MutatingWebhook {
+	if resource == pods {
+		needed = fmt.Sprintf("(%s) && !(%s)", needed, tenantspec.CELMirrorPod)
+	}
+	return registrationv1.MutatingWebhook{
+		Name:              name + "." + resource.Resource + "." + review.GroupVersion.Group,
+		Rules:             []registrationv1.RuleWithOperations{rule(resource, registrationv1.Create)},
+		NamespaceSelector: namespaces,
+		MatchConditions:   []registrationv1.MatchCondition{{Name: "needed", Expression: needed}},
+		FailurePolicy:     new(registrationv1.Ignore),
+		TimeoutSeconds:    new(defaultTimeoutSeconds),
+	}
+}
+
+func celUnchosen(field string, clusterDefaults []string) string {
+	return fmt.Sprintf(`object.?spec.?%s.orValue("") in %s`, field, tenantspec.CELList(append(clusterDefaults, "")))
+}
+
+// metadataWebhook also puts back what an update removes.
+func (g *gate) metadataWebhook(resource schema.GroupResource, label string) registrationv1.MutatingWebhook {
+	webhook := defaulting("metadata", resource, g.markedWith(label), celMetadataIsNew)
+	webhook.Rules = []registrationv1.RuleWithOperations{
+		rule(resource, registrationv1.Create, registrationv1.Update),
+		rule(corev1.Resource(resource.Resource+"/status"), registrationv1.Update),
+	}
+	return webhook
+}
+
+// selectorWebhooks has one webhook for each set of keys that node selectors use, which is called for a Pod that
+// lacks one of them. A last one is called for every Pod in the other namespaces, so a new set is never missed.
+func (g *gate) selectorWebhooks() (webhooks []registrationv1.MutatingWebhook) {
+	const label = tenantspec.NodeSelectorLabel
+	var covered []string
+	index := g.namespaces.GetIndexer()
+	for _, digest := range slices.Sorted(slices.Values(index.ListIndexFuncValues(bySelector))) {
+		members, _ := index.ByIndex(bySelector, digest) // The index exists.
+		if len(members) == 0 || len(covered) == maxSelectorWebhooks {
+			continue
+		}
+		keys := slices.Sorted(maps.Keys(tenantspec.ReadDefaults(members[0].(*corev1.Namespace).Annotations).NodeSelector))
+		webhooks = append(webhooks, defaulting(fmt.Sprint("nodes-", len(covered)), pods,
+			g.markedWith(label, metav1.LabelSelectorRequirement{Key: label, Operator: metav1.LabelSelectorOpIn, Values: []string{digest}}),
+			tenantspec.CELList(keys)+".exists(k, !object.spec.?nodeSelector[?k].hasValue())"))
+		covered = append(covered, digest)
+	}
+	others := g.markedWith(label)
+	if len(covered) > 0 {
+		others = g.markedWith(label, metav1.LabelSelectorRequirement{Key: label, Operator: metav1.LabelSelectorOpNotIn, Values: covered})
+	}
+	return append(webhooks, defaulting("nodes", pods, others, "true"))
+}
+
+func (g *gate) watchSelectors() error {
+	digests := func(namespace any) ([]string, error) {
+		if digest := namespace.(*corev1.Namespace).Labels[tenantspec.NodeSelectorLabel]; digest != "" {
+			return []string{digest}, nil
+		}
+		return nil, nil
+	}
+	note := func(namespace any) {
+		if digest, _ := digests(namespace); digest != nil {
+			if _, seen := g.seenSelectors.LoadOrStore(digest[0], true); !seen {
+				g.Resync()
+			}
+		}
+	}
+	if err := g.namespaces.AddIndexers(cache.Indexers{bySelector: digests}); err != nil {
+		return err
+	}
+	_, err := g.namespaces.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: note, UpdateFunc: func(_, after any) { note(after) }})
+	return err
+}
+
+// hostnameWebhooks fails closed: an Ingress that took another's host during an outage would keep it.
+func (g *gate) hostnameWebhooks() review.Webhooks {
+	webhook := registrationv1.ValidatingWebhook{
+		Name:              "hostnames.ingresses." + review.GroupVersion.Group,
+		Rules:             []registrationv1.RuleWithOperations{rule(ingresses, registrationv1.Create, registrationv1.Update)},
+		NamespaceSelector: g.markedWith(tenantspec.CollisionScopeLabel),
+		MatchConditions: []registrationv1.MatchCondition{{
+			Name: "changes-rules", Expression: "has(object.spec.rules) && (oldObject == null || object.spec.?rules != oldObject.spec.?rules)",
+		}},
+	}
+	if g.RulesOnlyWarn {
+		webhook.FailurePolicy, webhook.TimeoutSeconds = new(registrationv1.Ignore), new(defaultTimeoutSeconds)
+	}
+	return review.Webhooks{Validating: []registrationv1.ValidatingWebhook{webhook}}
+}
