@@ -47,6 +47,8 @@ var scenarios = []scenario{
 	{"secrets", 1, (*bench).unrelatedSecrets},
 	{"neighbour", 0, (*bench).neighbour},
 	{"large", largeFactor, (*bench).largeParent},
+	// This one comes last, since it leaves namespaces of its own.
+	{"pods", 0, (*bench).restrictedPods},
 }
 
 func main() {

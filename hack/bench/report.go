@@ -42,7 +42,12 @@ const (
 	rowFreeze
 	rowNeighbourExpiry
 	rowNeighbourReady
+	rowPod
+	rowPodDefaults
 )
+
+// noTarget is the limit of a row that is only reported.
+const noTarget = -1
 
 // goal describes a row, and the most that it should show.
 type goal struct {
@@ -83,6 +88,8 @@ func goals(n int) []goal {
 		rowFreeze:          {"A write judged by the freeze webhook", 3, "x one that is not"},
 		rowNeighbourExpiry: {"A permit's binding outlasts its end, beside the worst neighbour", 2, "s"},
 		rowNeighbourReady:  {fmt.Sprintf("A replication of %d objects is Ready, beside that neighbour", quietItems), 5, "s"},
+		rowPod:             {fmt.Sprintf("Creating a Pod, with %d restricted Tenants", n), 1.2, "x with none"},
+		rowPodDefaults:     {"The same for a Pod that needs defaults", noTarget, "x with none"},
 	}
 }
 
@@ -127,12 +134,14 @@ func (r results) print(w io.Writer, o options) error {
 		if len(samples) == 0 {
 			continue
 		}
-		middle, met := samples[len(samples)/2], "yes"
-		if middle.value > g.limit {
+		middle, target, met := samples[len(samples)/2], fmt.Sprint(g.limit), "yes"
+		if g.limit == noTarget {
+			target, met = "none", ""
+		} else if middle.value > g.limit {
 			met = "no"
 		}
 		measured := strings.TrimSpace(fmt.Sprintf("%.3g %s", middle.value, g.unit))
-		fmt.Fprintf(&table, "| %s | %s | %s | %g | %s |\n", g.work, measured, middle.detail, g.limit, met)
+		fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", g.work, measured, middle.detail, target, met)
 	}
 	_, err := io.WriteString(w, table.String())
 	return err

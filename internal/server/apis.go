@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/admission/freeze"
 	"github.com/tenure-k8s/tenure/pkg/admission/namespaces"
 	"github.com/tenure-k8s/tenure/pkg/admission/review"
+	"github.com/tenure-k8s/tenure/pkg/admission/workloads"
 	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
@@ -52,7 +53,7 @@ var apis = apiList{{
 	kinds:        "Tenants, TenantResources and GlobalTenantResources",
 	storage:      registry.CapsuleGroup,
 	families:     []marks.Family{marks.Replications, marks.Tenants},
-	hooks:        []hookBuilder{namespaces.New},
+	hooks:        []hookBuilder{namespaces.New, workloads.New},
 }, {
 	groupVersion: addons.SchemeGroupVersion,
 	flag:         "enable-permits",

@@ -21,6 +21,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/classes"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/directory"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/events"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/identity"
@@ -184,7 +185,8 @@ func (t *term) addReplications() error {
 		Applier: t.applier, Ledger: t.applier.Ledger, Clock: t.Clock, Concurrency: t.Concurrency,
 		Metadata: server.Metadata, Directory: members, Accounts: t.Accounts, RulesOnlyWarn: t.RulesOnlyWarn,
 		Client: t.own.CapsuleV1beta2(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
-		Quotas: t.clusterInformers.InformerFor(&corev1.ResourceQuota{}, tenant.NewQuotaInformer),
+		Quotas:  t.clusterInformers.InformerFor(&corev1.ResourceQuota{}, tenant.NewQuotaInformer),
+		Classes: &classes.Catalog{Kinds: t.applier.Kinds, Cluster: t.applier.Cluster, Sources: t.sources, Clock: t.Clock},
 	})
 	if err != nil {
 		return err

@@ -19,12 +19,22 @@
 - tenure-protection-permit-controller
 - tenure-namespace-marks
 - tenure-namespace-rules
+- tenure-rules-pods
+- tenure-rules-pod-metadata
+- tenure-rules-volume-claims
+- tenure-rules-device-claims
+- tenure-rules-services
+- tenure-rules-service-metadata
+- tenure-rules-ingresses
+- tenure-rules-gateways
 - tenure-namespacereviews
 {{- end }}
 
 {{- define "tenure.webhooks" -}}
 - tenure-serviceaccountreviews
 - tenure-changewindowreviews
+- tenure-tenantdefaultreviews
+- tenure-hostnamereviews
 - tenure-namespaceassignmentreviews
 - tenure-namespacereviews
 {{- end }}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/names"
 
 	"github.com/tenure-k8s/tenure/internal/model/text"
+	"github.com/tenure-k8s/tenure/pkg/admission/review"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
 
@@ -73,12 +74,6 @@ func advise(tenants []string) string {
 		text.Join(tenants, maxNamed), capsule.TenantLabel, tenants[0]+"-")
 }
 
-type patchOperation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
-}
-
 func (r *request) join(tenant string) {
 	// kube-apiserver would generate the name only after this call, too late for its label.
 	if r.after.Name == "" && r.after.GenerateName != "" {
@@ -89,15 +84,15 @@ func (r *request) join(tenant string) {
 }
 
 // patchFrom returns the operations that turn the metadata as it was sent into r.after.
-func (r *request) patchFrom(sent *metav1.ObjectMeta) (patch []patchOperation) {
+func (r *request) patchFrom(sent *metav1.ObjectMeta) (patch []review.PatchOperation) {
 	if r.after.Name != sent.Name {
-		patch = append(patch, patchOperation{Op: "add", Path: "/metadata/name", Value: r.after.Name})
+		patch = append(patch, review.PatchOperation{Op: "add", Path: "/metadata/name", Value: r.after.Name})
 	}
 	if !maps.Equal(r.after.Labels, sent.Labels) {
-		patch = append(patch, patchOperation{Op: "add", Path: "/metadata/labels", Value: r.after.Labels})
+		patch = append(patch, review.PatchOperation{Op: "add", Path: "/metadata/labels", Value: r.after.Labels})
 	}
 	if !maps.Equal(r.after.Annotations, sent.Annotations) {
-		patch = append(patch, patchOperation{Op: "add", Path: "/metadata/annotations", Value: r.after.Annotations})
+		patch = append(patch, review.PatchOperation{Op: "add", Path: "/metadata/annotations", Value: r.after.Annotations})
 	}
 	return patch
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,9 +20,6 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/admission/review"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
-
-// cacheLag paces the further looks that come before a refusal which rests on a cache.
-var cacheLag = wait.Backoff{Duration: 20 * time.Millisecond, Factor: 3, Steps: 4}
 
 // gate answers the calls about Namespaces.
 type gate struct {
@@ -56,7 +52,7 @@ func newGate(env review.Environment) (*gate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("index namespaces by Tenant: %w", err)
 	}
-	return &gate{Environment: env, directory: directory, quota: quota, patience: cacheLag}, nil
+	return &gate{Environment: env, directory: directory, quota: quota, patience: review.CacheLag}, nil
 }
 
 // request is a call about one Namespace. An absent object is left empty.
@@ -125,16 +121,8 @@ func (r *request) respond(err error) *admissionv1.AdmissionResponse {
 	}
 }
 
-// patiently repeats a check that refuses, since a cache may be about to catch up.
-func (g *gate) patiently(ctx context.Context, check func() error) (err error) {
-	interrupted := wait.ExponentialBackoffWithContext(ctx, g.patience, func(context.Context) (bool, error) {
-		err = check()
-		return !errors.As(err, new(refusal)), nil
-	})
-	if err == nil {
-		return interrupted
-	}
-	return err
+func (g *gate) patiently(ctx context.Context, check func() error) error {
+	return review.Patiently(ctx, g.patience, func(err error) bool { return errors.As(err, new(refusal)) }, check)
 }
 
 // tenant reads the store, so that a Tenant made or cordoned a moment ago

@@ -2,7 +2,6 @@ package namespaces
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,19 +30,14 @@ func (g *gate) mutate(ctx context.Context, r *request) *admissionv1.AdmissionRes
 	// Going backwards keeps the indexes of the remaining references valid.
 	for i, reference := range slices.Backward(r.after.OwnerReferences) {
 		if ownkinds.IsOwner(reference) {
-			patch = append(patch, patchOperation{Op: "remove", Path: fmt.Sprintf("/metadata/ownerReferences/%d", i)})
+			patch = append(patch, review.PatchOperation{Op: "remove", Path: fmt.Sprintf("/metadata/ownerReferences/%d", i)})
 			response.Warnings = append(response.Warnings, fmt.Sprintf(
 				"the owner reference to %s %+q was removed: the namespace would be deleted with its owner, or if Tenure's store were lost", reference.Kind, reference.Name))
 		}
 	}
-	if len(patch) == 0 {
-		return response
-	}
-	encoded, err := json.Marshal(patch)
-	if err != nil {
+	if err := review.SetPatch(response, patch); err != nil {
 		return r.respond(err)
 	}
-	response.Patch, response.PatchType = encoded, new(admissionv1.PatchTypeJSONPatch)
 	return response
 }
 

@@ -22,11 +22,8 @@ import (
 )
 
 const (
-	byTenant = "namespaces-tenant"
-	// reservationSeconds outlasts the 34 seconds that kube-apiserver gives a
-	// write, and leaves every replica's cache time to see its outcome.
-	reservationSeconds = 60
-	releaseTimeout     = 5 * time.Second
+	byTenant       = "namespaces-tenant"
+	releaseTimeout = 5 * time.Second
 )
 
 var errExists = errors.New("the namespace exists")
@@ -75,28 +72,9 @@ func (q *quota) reserve(ctx context.Context, tenant *capsule.Tenant, r *request)
 	if err := q.checkAbsent(ctx, r); err != nil {
 		return err
 	}
-	var lease *clientv3.LeaseGrantResponse
-	for {
-		revision, err := q.checkRoom(ctx, tenant, r.after.Name)
-		if err != nil || ptr.Deref(r.DryRun, false) {
-			return err
-		}
-		if lease == nil {
-			if lease, err = q.store.Grant(ctx, reservationSeconds); err != nil {
-				return fmt.Errorf("time a reservation in Tenant %s: %w", tenant.Name, err)
-			}
-		}
-		result, err := q.store.Txn(ctx).
-			If(clientv3.Compare(clientv3.ModRevision(q.keysOf(tenant.Name)), "<", revision+1).WithPrefix()).
-			Then(clientv3.OpPut(q.key(tenant.Name, &r.after), r.after.Name, clientv3.WithLease(lease.ID))).
-			Commit()
-		if err != nil {
-			return fmt.Errorf("reserve a place in Tenant %s: %w", tenant.Name, err)
-		}
-		if result.Succeeded {
-			return nil
-		}
-	}
+	return review.Reservation{
+		Store: q.store, Among: q.keysOf(tenant.Name), Key: q.key(tenant.Name, &r.after), Value: r.after.Name, DryRun: ptr.Deref(r.DryRun, false),
+	}.Take(ctx, func(reservations *clientv3.GetResponse) error { return q.checkRoom(tenant, r.after.Name, reservations) })
 }
 
 // checkAbsent keeps a create that is bound to fail from holding a place.
@@ -114,13 +92,7 @@ func (q *quota) checkAbsent(ctx context.Context, r *request) error {
 	}
 }
 
-// checkRoom returns the store's revision at which there was room. It reads the
-// store first: a reservation that has expired by then is in the cache by then.
-func (q *quota) checkRoom(ctx context.Context, tenant *capsule.Tenant, namespace string) (revision int64, err error) {
-	reservations, err := q.store.Get(ctx, q.keysOf(tenant.Name), clientv3.WithPrefix())
-	if err != nil {
-		return 0, fmt.Errorf("read the reservations of Tenant %s: %w", tenant.Name, err)
-	}
+func (q *quota) checkRoom(tenant *capsule.Tenant, namespace string, reservations *clientv3.GetResponse) error {
 	members, _ := q.namespaces.GetIndexer().IndexKeys(byTenant, tenant.Name) // The index exists.
 	others := sets.New(members...)
 	for _, reservation := range reservations.Kvs {
@@ -129,12 +101,12 @@ func (q *quota) checkRoom(ctx context.Context, tenant *capsule.Tenant, namespace
 	if limit := int(*tenant.Spec.NamespaceOptions.Quota); others.Delete(namespace).Len() >= limit {
 		var pending string
 		if n := others.Delete(members...).Len(); n > 0 {
-			pending = fmt.Sprintf(" (recent requests hold %d of the places, for up to %d seconds if they failed)", n, reservationSeconds)
+			pending = fmt.Sprintf(" (recent requests hold %d of the places, for up to %d seconds if they failed)", n, review.ReservationSeconds)
 		}
-		return 0, refuse("the Tenant %s has reached its namespaceOptions.quota of %d%s: delete a namespace, or ask an administrator to raise the quota",
+		return refuse("the Tenant %s has reached its namespaceOptions.quota of %d%s: delete a namespace, or ask an administrator to raise the quota",
 			tenant.Name, limit, pending)
 	}
-	return reservations.Header.Revision, nil
+	return nil
 }
 
 // release frees the place of a namespace that has left. If it fails, the reservation expires.

@@ -33,31 +33,30 @@ type subject struct {
 
 // fillDefaults never refuses. What it cannot fill in, the policies judge as they would during an outage.
 func (g *gate) fillDefaults(ctx context.Context, r *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
-	response, err := g.patchDefaults(ctx, r)
-	if err != nil {
+	response := review.Allow()
+	if g.RulesOnlyWarn {
+		return response
+	}
+	if err := g.patchDefaults(ctx, r, response); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not fill in a Tenant's defaults", "resource", r.Resource.Resource, "namespace", r.Namespace)
-		return review.Allow()
 	}
 	return response
 }
 
-func (g *gate) patchDefaults(ctx context.Context, r *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
-	if g.RulesOnlyWarn {
-		return review.Allow(), nil
-	}
+func (g *gate) patchDefaults(ctx context.Context, r *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) error {
 	var object subject
 	if err := json.Unmarshal(r.Object.Raw, &object); err != nil {
-		return nil, err
+		return err
 	}
 	patch := g.defaultsFor(r, object, g.cachedNamespace(r.Namespace))
 	if len(patch) == 0 && r.Operation == admissionv1.Create {
 		namespace, err := g.liveNamespace(ctx, r.Namespace)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		patch = g.defaultsFor(r, object, namespace)
 	}
-	return review.Patch(patch)
+	return review.SetPatch(response, patch)
 }
 
 func (g *gate) defaultsFor(r *admissionv1.AdmissionRequest, object subject, namespace *corev1.Namespace) (p patch) {

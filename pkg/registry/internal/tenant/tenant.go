@@ -62,7 +62,7 @@ func (strategy) Prepare(_ context.Context, t, _ *v1beta2.Tenant) {
 }
 
 func (strategy) Validate(_ context.Context, t, old *v1beta2.Tenant) field.ErrorList {
-	return append(validation.Tenant(t), validation.NewlyInvalid(validation.ReadTenant, t, old)...)
+	return slices.Concat(validation.Tenant(t), validation.NewlyInvalid(validation.ReadTenant, t, old), validateMarks(t, old))
 }
 
 func (s strategy) Warnings(ctx context.Context, t *v1beta2.Tenant) []string {

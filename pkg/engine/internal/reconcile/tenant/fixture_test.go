@@ -64,7 +64,7 @@ func newFixture(t *testing.T) *fixture {
 	f.Reconciler, err = New(Config{
 		Applier: f.applier, Ledger: f.applier.Ledger, Clock: f.clock, Concurrency: 1, Metadata: f.metadata, Directory: caches,
 		Accounts: account.Defaults{ServerNamespace: "tenure-system"}, Client: f.own.CapsuleV1beta2(), Reviews: f.reviews,
-		Quotas: NewQuotaInformer(nil, 0),
+		Quotas: NewQuotaInformer(nil, 0), Classes: catalog{},
 	})
 	must(t, err)
 	for _, stop := range []func(){f.queue.ShutDown, f.changed.ShutDown, f.backlog.ShutDown, f.roster.ShutDown, f.views.ShutDown, f.shares.ShutDown, f.objects.queue.ShutDown} {

@@ -24,7 +24,7 @@ const labelManager = "tenure.dev/tenancy"
 // write. tenant is nil if the namespace belongs to no Tenant.
 func (r *Reconciler) syncLabels(ctx context.Context, namespace *corev1.Namespace, tenant *capsule.Tenant) error {
 	namespaces := r.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
-	wanted, specErr := tenantspec.NamespaceMetadata(r.validTenants.get(tenant), &namespace.ObjectMeta, r.RulesOnlyWarn)
+	wanted, specErr := tenantspec.NamespaceMetadata(r.withClasses(tenant), &namespace.ObjectMeta, r.RulesOnlyWarn)
 	changes, annotations := mergePatch(namespace.Labels, wanted.Labels), mergePatch(namespace.Annotations, wanted.Annotations)
 	maps.Copy(changes, memberLabelChanges(namespace, tenant))
 	cordoned, labelled := tenant != nil && tenant.Spec.Cordoned, namespace.Labels[capsule.CordonedLabel] == "true"

@@ -72,7 +72,8 @@ type Config struct {
 	Client    capsuleclient.CapsuleV1beta2Interface
 	Reviews   authorizationclient.SubjectAccessReviewInterface
 	// Quotas comes from NewQuotaInformer.
-	Quotas cache.SharedIndexInformer
+	Quotas  cache.SharedIndexInformer
+	Classes Classes
 	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
 	RulesOnlyWarn bool
 }
@@ -200,6 +201,7 @@ func (r *Reconciler) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	group.Go(func() { r.queue.Run(ctx, workers, r.sync) })
 	group.Go(func() { r.views.Run(ctx, workers, r.syncView) })
+	group.Go(func() { r.followClasses(ctx) })
 	group.Go(func() { r.roster.Run(ctx, 1, r.syncRoster) })
 	r.recoverHoldings(ctx)
 	group.Go(func() { r.shares.Run(ctx, 1, r.syncShares) })
@@ -232,6 +234,7 @@ func (r *Reconciler) status(tenant *capsule.Tenant, failure error) capsule.Tenan
 	status.Namespaces = r.Directory.Members(tenant.Name)
 	status.Size = int32(len(status.Namespaces))
 	status.Spaces = r.spaces(tenant, status.Namespaces)
+	status.Classes = r.classes(tenant)
 	switch {
 	case tenant.DeletionTimestamp != nil:
 		status.State = capsule.TenantTerminating

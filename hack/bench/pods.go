@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
+)
+
+// restrictions are the rules of one Tenant. No two Tenants have the same.
+const restrictions = `{kind: Tenant, spec: {containerRegistries: {allowed: [quay.io], allowedRegex: '^%[1]s\.example\.org$'},
+  imagePullPolicies: [Always], priorityClasses: {default: %[2]s}, runtimeClasses: {allowed: [%[1]s]}, nodeSelector: {pool: %[1]s},
+  storageClasses: {allowed: [%[1]s]}, serviceOptions: {allowedServices: {nodePort: false}}, ingressOptions: {allowedHostnames: {allowed: [%[1]s.example.org]}}}}`
+
+var priorityClasses = schedulingv1.SchemeGroupVersion.WithResource("priorityclasses")
+
+func restricted(i int) string { return fmt.Sprint("bench-restricted-", i) }
+
+// restrictedPods times the same Pod in the same namespace, before and after each of many namespaces gets a Tenant with rules.
+// Those namespaces stay for the next round.
+func (b *bench) restrictedPods() {
+	b.restart()
+	class, own := ref{priorityClasses, "", manager}, restricted(0)
+	b.apply(class, "{kind: PriorityClass, value: 1}")
+	b.each(b.size, func(i int) { b.apply(ref{namespaces, "", restricted(i)}, "kind: Namespace") })
+	b.apply(ref{serviceAccounts, own, "default"}, "kind: ServiceAccount")
+	complete := corev1.PodSpec{
+		Containers:        []corev1.Container{{Name: "app", Image: own + ".example.org/app"}, {Name: "proxy", Image: "quay.io/proxy"}},
+		PriorityClassName: class.name, NodeSelector: map[string]string{"pool": own},
+	}
+	b.settle()
+	base := b.podCreation(own, complete)
+
+	marked := b.expectRestricted(true)
+	b.each(b.size, func(i int) {
+		b.apply(ref{tenants, "", restricted(i)}, restrictions, restricted(i), class.name)
+		b.apply(ref{namespaces, "", restricted(i)}, "{kind: Namespace, metadata: {labels: {%s: %s}}}", capsule.TenantLabel, restricted(i))
+	})
+	marked()
+	bare := corev1.PodSpec{Containers: complete.Containers}
+	b.awaitDefaults(own, bare)
+	b.settle()
+	b.recordRatio(rowPod, b.podCreation(own, complete), base)
+	b.recordRatio(rowPodDefaults, b.podCreation(own, bare), base)
+
+	unmarked := b.expectRestricted(false)
+	b.each(b.size, func(i int) {
+		b.apply(ref{namespaces, "", restricted(i)}, "kind: Namespace")
+		b.delete(ref{tenants, "", restricted(i)})
+	})
+	unmarked()
+	b.delete(class)
+	b.settle()
+}
+
+func (b *bench) expectRestricted(want bool) func() time.Time {
+	return b.expect(ref{resource: namespaces}, b.size, func(_ watch.EventType, namespace *unstructured.Unstructured) bool {
+		return (namespace.GetLabels()[tenantspec.NodeSelectorLabel] != "") == want
+	})
+}
+
+// awaitDefaults makes sure that what is timed has the rules in force.
+func (b *bench) awaitDefaults(namespace string, spec corev1.PodSpec) {
+	b.check(wait.PollUntilContextTimeout(b.ctx, calm, patience, true, func(ctx context.Context) (bool, error) {
+		pod, err := b.client.CoreV1().Pods(namespace).Create(ctx, probePod(spec), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err == nil && pod.Spec.PriorityClassName != "", err
+	}))
+}
+
+func probePod(spec corev1.PodSpec) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}, Spec: spec}
+}
+
+// podCreation is the median time to create a Pod, with nothing else going on.
+func (b *bench) podCreation(namespace string, spec corev1.PodSpec) time.Duration {
+	const samples = 500
+	pods := b.client.CoreV1().Pods(namespace)
+	var times []time.Duration
+	for range samples {
+		start := time.Now()
+		_, err := pods.Create(b.ctx, probePod(spec), metav1.CreateOptions{})
+		times = append(times, time.Since(start))
+		b.check(err)
+	}
+	b.check(pods.DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	b.settle()
+	return median(times)
+}
