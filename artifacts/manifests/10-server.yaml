@@ -89,6 +89,14 @@ rules:
       - tenure-protection-permit-controller
       - tenure-namespace-marks
       - tenure-namespace-rules
+      - tenure-rules-pods
+      - tenure-rules-pod-metadata
+      - tenure-rules-volume-claims
+      - tenure-rules-device-claims
+      - tenure-rules-services
+      - tenure-rules-service-metadata
+      - tenure-rules-ingresses
+      - tenure-rules-gateways
       - tenure-namespacereviews
     verbs: [update, delete]
   # Keep the webhooks in place.
@@ -100,6 +108,8 @@ rules:
     resourceNames:
       - tenure-serviceaccountreviews
       - tenure-changewindowreviews
+      - tenure-tenantdefaultreviews
+      - tenure-hostnamereviews
       - tenure-namespaceassignmentreviews
       - tenure-namespacereviews
     verbs: [update, delete]
