@@ -67,6 +67,8 @@ func newBench(ctx context.Context, cluster *localcluster.Cluster, size int) (*be
 	if err != nil {
 		return nil, err
 	}
+	// Each deleted Tenant would print what it leaves behind.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
 	b := &bench{cluster: cluster, size: size, results: results{}}
 	b.ctx, b.fail = context.WithCancelCause(ctx)
 	b.config = config
