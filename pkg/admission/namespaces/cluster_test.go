@@ -13,19 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/admission"
-	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
-	"k8s.io/apiserver/pkg/admission/plugin/policy/validating"
-	"k8s.io/apiserver/pkg/admission/plugin/webhook/matchconditions"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	authuser "k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/cel/environment"
-)
 
-// oldestCEL compiles as Kubernetes 1.30 does for a new policy or webhook.
-var oldestCEL = environment.MustBaseEnvSet(version.MajorMinor(1, 29))
+	"github.com/tenure-k8s/tenure/internal/testing/policytest"
+)
 
 // onlySteward gives the caller steward, and kube-apiserver, every right in the whole cluster.
 var onlySteward = authorizer.AuthorizerFunc(func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
@@ -43,13 +36,10 @@ type cluster struct {
 	down bool
 	// warnings are those of the last write.
 	warnings []string
-
-	compiled map[string]admissioncel.ConditionEvaluator
-	policies map[string]validating.Validator
 }
 
 func newCluster(t *testing.T, objects ...runtime.Object) *cluster {
-	return &cluster{T: t, gate: newTestGate(t, nil, objects...), compiled: map[string]admissioncel.ConditionEvaluator{}, policies: map[string]validating.Validator{}}
+	return &cluster{T: t, gate: newTestGate(t, nil, objects...)}
 }
 
 // write returns the namespace as it would be stored, or the message of the refusal.
@@ -80,7 +70,7 @@ func (c *cluster) write(who string, before, sent *corev1.Namespace) (*corev1.Nam
 		if !selector.Matches(labels.Set(after.Labels)) && (before == nil || !selector.Matches(labels.Set(before.Labels))) {
 			continue
 		}
-		if message := c.judge(policy.Name, &policy.Spec, who, before, after); message != "" && !policy.OnlyWarn {
+		if message := c.judge(&policy.Spec, who, before, after); message != "" && !policy.OnlyWarn {
 			return nil, message
 		} else if message != "" {
 			c.warnings = append(c.warnings, message)
@@ -119,66 +109,16 @@ func attributes(who string, before, after *corev1.Namespace) *admission.Versione
 	}
 }
 
-func (c *cluster) compile(compiler admissioncel.ConditionCompiler, expressions ...admissioncel.ExpressionAccessor) admissioncel.ConditionEvaluator {
-	c.Helper()
-	compiled := compiler.CompileCondition(expressions, admissioncel.OptionalVariableDeclarations{HasAuthorizer: true}, environment.NewExpressions)
-	for _, err := range compiled.CompilationErrors() {
-		c.Fatal(err)
-	}
-	return compiled
-}
-
 func (c *cluster) matches(conditions []registrationv1.MatchCondition, who string, before, after *corev1.Namespace) bool {
 	c.Helper()
-	return !slices.ContainsFunc(conditions, func(condition registrationv1.MatchCondition) bool {
-		if c.compiled[condition.Expression] == nil {
-			c.compiled[condition.Expression] = c.compile(admissioncel.NewConditionCompiler(oldestCEL), (*matchconditions.MatchCondition)(&condition))
-		}
-		result := matchconditions.NewMatcher(c.compiled[condition.Expression], nil, "webhook", "admit", "test").
-			Match(c.Context(), attributes(who, before, after), nil, onlySteward)
-		must(c, result.Error)
-		return !result.Matches
-	})
+	return policytest.Matches(c.T, conditions, attributes(who, before, after), onlySteward)
 }
 
 // judge returns the message of the first validation that fails.
-func (c *cluster) judge(name string, spec *registrationv1.ValidatingAdmissionPolicySpec, who string, before, after *corev1.Namespace) string {
+func (c *cluster) judge(spec *registrationv1.ValidatingAdmissionPolicySpec, who string, before, after *corev1.Namespace) string {
 	c.Helper()
-	if !c.matches(spec.MatchConditions, who, before, after) {
-		return ""
-	}
-	if c.policies[name] == nil {
-		c.policies[name] = c.validator(spec)
-	}
-	attributes := attributes(who, before, after)
-	for _, decision := range c.policies[name].Validate(c.Context(), attributes.GetResource(), attributes, nil, after, celconfig.RuntimeCELCostBudget, onlySteward).Decisions {
-		if decision.Evaluation == validating.EvalError {
-			c.Fatal(decision.Message)
-		}
-		if decision.Action == validating.ActionDeny {
-			return decision.Message
-		}
+	if refusals := policytest.Refusals(c.T, spec, attributes(who, before, after), after, onlySteward); len(refusals) > 0 {
+		return refusals[0]
 	}
 	return ""
-}
-
-func (c *cluster) validator(spec *registrationv1.ValidatingAdmissionPolicySpec) validating.Validator {
-	c.Helper()
-	compiler, err := admissioncel.NewCompositedCompiler(oldestCEL)
-	must(c, err)
-	for _, v := range spec.Variables {
-		variable := &validating.Variable{Name: v.Name, Expression: v.Expression}
-		if result := compiler.CompileAndStoreVariable(variable, admissioncel.OptionalVariableDeclarations{HasAuthorizer: true}, environment.NewExpressions); result.Error != nil {
-			c.Fatalf("variable %s: %v", v.Name, result.Error)
-		}
-	}
-	var checks, messages []admissioncel.ExpressionAccessor
-	for _, v := range spec.Validations {
-		checks = append(checks, &validating.ValidationCondition{Expression: v.Expression, Message: v.Message})
-		messages = append(messages, nil)
-		if v.MessageExpression != "" {
-			messages[len(messages)-1] = &validating.MessageExpressionCondition{MessageExpression: v.MessageExpression}
-		}
-	}
-	return validating.NewValidator(c.compile(compiler, checks...), nil, c.compile(compiler), c.compile(compiler, messages...), spec.FailurePolicy, nil)
 }

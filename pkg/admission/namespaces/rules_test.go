@@ -188,7 +188,7 @@ func TestKubernetesIsNoUser(t *testing.T) {
 	} {
 		who += " system:authenticated"
 		c.expect(who+" is a user", c.gate.directory.identify(call(who, nil, nil).UserInfo).standing == user, isUser)
-		c.expect(who+" is cordoned", c.judge("cordon", registered.Policy, who, namespace, namespace) != "", isUser)
+		c.expect(who+" is cordoned", c.judge(registered.Policy, who, namespace, namespace) != "", isUser)
 		called := false
 		for _, webhook := range registered.Validating {
 			called = called || c.matches(webhook.MatchConditions, who, namespace, namespace)

@@ -2,9 +2,9 @@ package tenantspec_test
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,58 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/admission/plugin/cel"
-	"k8s.io/apiserver/pkg/admission/plugin/policy/validating"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/cel/environment"
 	"sigs.k8s.io/yaml"
 
+	"github.com/tenure-k8s/tenure/internal/testing/policytest"
 	"github.com/tenure-k8s/tenure/internal/validation"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
 )
-
-// compiledPolicy is a policy as kube-apiserver 1.30 compiles a new one.
-type compiledPolicy struct {
-	validating.Validator
-	label     string
-	resources []string
-}
-
-var compiledPolicies = sync.OnceValues(func() (policies []compiledPolicy, err error) {
-	declared := cel.OptionalVariableDeclarations{}
-	for _, spec := range tenantspec.WorkloadPolicies(metav1.LabelSelectorRequirement{}, []string{"global"}) {
-		compiler, err := cel.NewCompositedCompiler(environment.MustBaseEnvSet(version.MajorMinor(1, 29)))
-		if err != nil {
-			return nil, err
-		}
-		for _, v := range spec.Variables {
-			if result := compiler.CompileAndStoreVariable(&validating.Variable{Name: v.Name, Expression: v.Expression}, declared, environment.NewExpressions); result.Error != nil {
-				return nil, result.Error
-			}
-		}
-		var checks, messages []cel.ExpressionAccessor
-		for _, v := range spec.Validations {
-			checks = append(checks, &validating.ValidationCondition{Expression: v.Expression, Message: v.Message})
-			messages = append(messages, &validating.MessageExpressionCondition{MessageExpression: v.MessageExpression})
-		}
-		compile := func(all []cel.ExpressionAccessor) cel.ConditionEvaluator {
-			return compiler.CompileCondition(all, declared, environment.NewExpressions)
-		}
-		check, message := compile(checks), compile(messages)
-		if errs := append(check.CompilationErrors(), message.CompilationErrors()...); len(errs) > 0 {
-			return nil, errs[0]
-		}
-		policies = append(policies, compiledPolicy{
-			Validator: validating.NewValidator(check, nil, compile(nil), message, spec.FailurePolicy, nil),
-			label:     spec.MatchConstraints.NamespaceSelector.MatchExpressions[0].Key, resources: spec.MatchConstraints.ResourceRules[0].Resources,
-		})
-	}
-	return policies, nil
-})
 
 // marksOf returns the marks of the Tenant oil, whose status lists the class "selected" of each kind.
 func marksOf(t *testing.T, spec string) capsule.AdditionalMetadata {
@@ -107,10 +64,7 @@ func parseObject(t *testing.T, fields string) runtime.Object {
 // judge runs the writes through the policies, in a namespace of a Tenant with that spec.
 func judge(t *testing.T, spec, resource string, writes ...write) {
 	t.Helper()
-	policies, err := compiledPolicies()
-	if err != nil {
-		t.Fatal(err)
-	}
+	policies := tenantspec.WorkloadPolicies(metav1.LabelSelectorRequirement{}, []string{"global"})
 	marks := marksOf(t, spec)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Labels: marks.Labels, Annotations: marks.Annotations}}
 	for _, w := range writes {
@@ -121,17 +75,11 @@ func judge(t *testing.T, spec, resource string, writes ...write) {
 				VersionedObject: admission.NewLazyObject(parseObject(t, w.object)), VersionedOldObject: admission.NewLazyObject(parseObject(t, w.old)),
 			}
 			var refusals []string
-			for _, policy := range policies {
-				if marks.Labels[policy.label] == "" || !slices.Contains(policy.resources, cmp.Or(w.resource, resource)) {
-					continue
-				}
-				for _, decision := range policy.Validate(t.Context(), schema.GroupVersionResource{}, attributes, nil, namespace, celconfig.RuntimeCELCostBudget, nil).Decisions {
-					if decision.Evaluation == validating.EvalError {
-						t.Fatal(decision.Message)
-					}
-					if decision.Action == validating.ActionDeny {
-						refusals = append(refusals, decision.Message)
-					}
+			for _, name := range slices.Sorted(maps.Keys(policies)) {
+				policy := policies[name]
+				label, resources := policy.MatchConstraints.NamespaceSelector.MatchExpressions[0].Key, policy.MatchConstraints.ResourceRules[0].Resources
+				if marks.Labels[label] != "" && slices.Contains(resources, cmp.Or(w.resource, resource)) {
+					refusals = append(refusals, policytest.Refusals(t, &policy, attributes, namespace, nil)...)
 				}
 			}
 			if got := strings.Join(refusals, "\n"); (got == "") != (w.refusal == "") || !strings.Contains(got, w.refusal) {
