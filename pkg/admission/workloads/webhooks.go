@@ -47,9 +47,9 @@ func (g *gate) defaultWebhooks() review.Webhooks {
 		g.metadataWebhook(services, tenantspec.ServiceMetadataLabel),
 		defaulting("priority", pods, g.markedWith(tenantspec.DefaultPriorityLabel), celUnchosen("priorityClassName", g.priorities.names())),
 		defaulting("runtime", pods, g.markedWith(tenantspec.DefaultRuntimeLabel), celUnchosen("runtimeClassName", nil)),
-		defaulting("class", claims, g.markedWith(tenantspec.DefaultStorageLabel), celUnchosen("storageClassName", g.storage.names())),
-		defaulting("class", ingresses, g.markedWith(tenantspec.DefaultIngressLabel), celUnchosen("ingressClassName", g.ingressClasses.names())),
-		defaulting("class", gateways, g.markedWith(tenantspec.DefaultGatewayLabel), celUnchosen("gatewayClassName", nil)),
+		g.classWebhook(claims, tenantspec.DefaultStorageLabel, "storageClassName", g.storage.names()),
+		g.classWebhook(ingresses, tenantspec.DefaultIngressLabel, "ingressClassName", g.ingressClasses.names()),
+		g.classWebhook(gateways, tenantspec.DefaultGatewayLabel, "gatewayClassName", nil),
 	}, g.selectorWebhooks()...)
 	return wanted
 }
@@ -70,6 +70,14 @@ func defaulting(name string, resource schema.GroupResource, namespaces *metav1.L
 
 func celUnchosen(field string, clusterDefaults []string) string {
 	return fmt.Sprintf(`object.?spec.?%s.orValue("") in %s`, field, tenantspec.CELList(append(clusterDefaults, "")))
+}
+
+// classWebhook also serves an update that would undo the default, as applying the same manifest again does.
+func (g *gate) classWebhook(resource schema.GroupResource, label, field string, clusterDefaults []string) registrationv1.MutatingWebhook {
+	webhook := defaulting("class", resource, g.markedWith(label),
+		fmt.Sprintf("%s && (oldObject == null || object.?spec.?%[2]s != oldObject.?spec.?%[2]s)", celUnchosen(field, clusterDefaults), field))
+	webhook.Rules = []registrationv1.RuleWithOperations{rule(resource, registrationv1.Create, registrationv1.Update)}
+	return webhook
 }
 
 // metadataWebhook also puts back what an update removes.
