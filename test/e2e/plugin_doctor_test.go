@@ -48,11 +48,14 @@ func TestPluginDoctorFindsWhatIsBroken(t *testing.T) {
 	f.StopServer()
 	f.Delete(refTo("ValidatingAdmissionPolicyBinding", "", "tenure-protection-managed-by"))
 	f.Delete(refTo("ValidatingWebhookConfiguration", "", "tenure-serviceaccountreviews"))
+	f.Delete(refTo("ValidatingAdmissionPolicyBinding", "", "tenure-rules-pods"))
+	f.Delete(refTo("ValidatingWebhookConfiguration", "", "tenure-hostnamereviews"))
 	f.Patch(refTo("ValidatingAdmissionPolicy", "", "tenure-protection"), `{spec: {failurePolicy: Ignore}}`)
 	f.Patch(refTo("Secret", "tenure-system", "tenure-serving-certificate"), `{data: {tls.crt: ""}}`)
 	waitDiagnosis(f, 1, "fault    v1.admission.tenure.dev: does not answer", "Fix: Start the server",
 		"fault    serving certificate", "fault    binding tenure-protection-managed-by: missing", "fault    policy tenure-protection: differs",
-		"fault    tenure-serviceaccountreviews: missing", "fault    tenure-namespacereviews: has no server", "unknown  accounts of permits")
+		"fault    tenure-serviceaccountreviews: missing", "fault    tenure-namespacereviews: has no server", "unknown  accounts of permits",
+		"fault    policy tenure-rules-pods: it or its binding is missing", "fault    tenure-hostnamereviews: missing", "fault    tenure-tenantdefaultreviews: has no server")
 
 	permits := refTo("APIService", "", "v1beta2.addons.projectcapsule.dev")
 	leftover, err := json.Marshal(f.Get(permits).Field("spec"))

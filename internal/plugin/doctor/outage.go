@@ -125,8 +125,9 @@ func (s *scene) deletedNamespace() finding {
 		services = append(services, a.name())
 	}
 	// The binding goes first: without the webhooks, its subjects could create any namespace.
-	f.Commands = append(f.Commands, s.kubectl("delete --ignore-not-found clusterrolebinding/%s validatingwebhookconfiguration/%s mutatingwebhookconfiguration/%s",
-		"tenure-namespace-provisioner", namespaceHook.name(), assignmentHook.name()))
+	const pair = " validatingwebhookconfiguration/%s mutatingwebhookconfiguration/%s"
+	f.Commands = append(f.Commands, s.kubectl("delete --ignore-not-found clusterrolebinding/%s"+pair+pair,
+		"tenure-namespace-provisioner", namespaceHook.name(), assignmentHook.name(), hostnameHook.name(), defaultsHook.name()))
 	if s.home != nil && len(services) > 0 {
 		f.Commands = append(f.Commands, s.kubectl("delete apiservice %s", strings.Join(services, " ")))
 	}

@@ -214,7 +214,8 @@ func TestOutageOverTheInstallation(t *testing.T) {
 	const (
 		gone       = `ServiceNotFound: service/tenure in "ops" is not present`
 		unregister = "kubectl delete --ignore-not-found clusterrolebinding/tenure-namespace-provisioner " +
-			"validatingwebhookconfiguration/tenure-namespacereviews mutatingwebhookconfiguration/tenure-namespaceassignmentreviews"
+			"validatingwebhookconfiguration/tenure-namespacereviews mutatingwebhookconfiguration/tenure-namespaceassignmentreviews " +
+			"validatingwebhookconfiguration/tenure-hostnamereviews mutatingwebhookconfiguration/tenure-tenantdefaultreviews"
 	)
 	earlier := strings.NewReplacer("name: disk", "name: earlier", "2027", "2026").Replace(hostPath)
 	foreign := strings.NewReplacer("name: disk", "name: foreign", "namespace: ops", "namespace: shop").Replace(hostPath)

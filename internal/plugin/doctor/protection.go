@@ -33,6 +33,7 @@ func (e *exam) checkProtection(ctx context.Context) {
 	e.checkBindings(ctx, config)
 	if e.uses[replications] == enabled {
 		e.checkCordons(ctx)
+		e.checkTenantRules(ctx)
 	}
 }
 
@@ -86,20 +87,29 @@ func (e *exam) checkBindings(ctx context.Context, config protection.Config) {
 }
 
 func (e *exam) checkCordons(ctx context.Context) {
-	name, client := namespaceHook.name(), e.Kube.AdmissionregistrationV1()
-	var binding *registrationv1.ValidatingAdmissionPolicyBinding
-	_, err := client.ValidatingAdmissionPolicies().Get(ctx, name, metav1.GetOptions{})
-	if err == nil {
-		binding, err = client.ValidatingAdmissionPolicyBindings().Get(ctx, name, metav1.GetOptions{})
-	}
+	name := namespaceHook.name()
+	denies, err := e.denies(ctx, name)
 	switch subject := "policy " + name; {
 	case apierrors.IsNotFound(err):
 		e.add(fault, subject, "it or its binding is missing, so cordons do not hold", restoredByServer)
 	case err != nil:
 		e.unchecked(subject, "get admission policies and their bindings", err)
-	case binding.Spec.PolicyName != name || !slices.Contains(binding.Spec.ValidationActions, registrationv1.Deny):
+	case !denies:
 		e.add(fault, subject, "its binding denies nothing, so cordons do not hold", restoredByServer)
 	default:
 		e.add(ok, subject, "bound", "")
 	}
+}
+
+// denies reads a policy and the binding of the same name.
+func (e *exam) denies(ctx context.Context, name string) (bool, error) {
+	client := e.Kube.AdmissionregistrationV1()
+	if _, err := client.ValidatingAdmissionPolicies().Get(ctx, name, metav1.GetOptions{}); err != nil {
+		return false, err
+	}
+	binding, err := client.ValidatingAdmissionPolicyBindings().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return false, err
+	}
+	return binding.Spec.PolicyName == name && slices.Contains(binding.Spec.ValidationActions, registrationv1.Deny), nil
 }

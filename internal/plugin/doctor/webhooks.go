@@ -29,6 +29,8 @@ var (
 	accountHook    = hook{"serviceaccountreviews", "accounts that are in use can be deleted"}
 	namespaceHook  = hook{"namespacereviews", "users cannot change or delete namespaces"}
 	assignmentHook = hook{"namespaceassignmentreviews", "users cannot create namespaces"}
+	hostnameHook   = hook{"hostnamereviews", "Tenants with a hostnameCollisionScope cannot add Ingress rules"}
+	defaultsHook   = hook{"tenantdefaultreviews", "objects do not get their Tenant's defaults"}
 	freezeHook     = hook{"changewindowreviews", "every write that a rule covers fails"}
 )
 
