@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,9 +17,9 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
 )
 
-// restrictions are the rules of one Tenant. No two Tenants have the same.
+// restrictions are the rules of one Tenant, and then any defaults. No two Tenants have the same.
 const restrictions = `{kind: Tenant, spec: {containerRegistries: {allowed: [quay.io], allowedRegex: '^%[1]s\.example\.org$'},
-  imagePullPolicies: [Always], priorityClasses: {default: %[2]s}, runtimeClasses: {allowed: [%[1]s]}, nodeSelector: {pool: %[1]s},
+  imagePullPolicies: [Always], priorityClasses: {allowed: [%[2]s], default: %[3]s}, nodeSelector: %[4]s, runtimeClasses: {allowed: [%[1]s]},
   storageClasses: {allowed: [%[1]s]}, serviceOptions: {allowedServices: {nodePort: false}}, ingressOptions: {allowedHostnames: {allowed: [%[1]s.example.org]}}}}`
 
 var priorityClasses = schedulingv1.SchemeGroupVersion.WithResource("priorityclasses")
@@ -42,14 +43,18 @@ func (b *bench) restrictedPods() {
 
 	marked := b.expectRestricted(true)
 	b.each(b.size, func(i int) {
-		b.apply(ref{tenants, "", restricted(i)}, restrictions, restricted(i), class.name)
+		b.apply(ref{tenants, "", restricted(i)}, restrictions, restricted(i), class.name, "null", "null")
 		b.apply(ref{namespaces, "", restricted(i)}, "{kind: Namespace, metadata: {labels: {%s: %s}}}", capsule.TenantLabel, restricted(i))
 	})
 	marked()
-	bare := corev1.PodSpec{Containers: complete.Containers}
-	b.awaitDefaults(own, bare)
-	b.settle()
+	b.awaitRules(own, corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "unlisted.example.org/app"}}},
+		func(_ *corev1.Pod, err error) bool { return apierrors.IsForbidden(err) })
 	b.recordRatio(rowPod, b.podCreation(own, complete), base)
+
+	b.apply(ref{tenants, "", own}, restrictions, own, class.name, class.name, "{pool: "+own+"}")
+	bare := corev1.PodSpec{Containers: complete.Containers}
+	b.awaitRules(own, bare, func(pod *corev1.Pod, err error) bool { return err == nil && pod.Spec.PriorityClassName != "" })
+	b.recordRatio(rowPodComplete, b.podCreation(own, complete), base)
 	b.recordRatio(rowPodDefaults, b.podCreation(own, bare), base)
 
 	unmarked := b.expectRestricted(false)
@@ -64,16 +69,17 @@ func (b *bench) restrictedPods() {
 
 func (b *bench) expectRestricted(want bool) func() time.Time {
 	return b.expect(ref{resource: namespaces}, b.size, func(_ watch.EventType, namespace *unstructured.Unstructured) bool {
-		return (namespace.GetLabels()[tenantspec.NodeSelectorLabel] != "") == want
+		return (namespace.GetLabels()[tenantspec.MarkPrefix+"pods"] != "") == want
 	})
 }
 
-// awaitDefaults makes sure that what is timed has the rules in force.
-func (b *bench) awaitDefaults(namespace string, spec corev1.PodSpec) {
+// awaitRules makes sure that what is timed has the rules in force.
+func (b *bench) awaitRules(namespace string, spec corev1.PodSpec, inForce func(*corev1.Pod, error) bool) {
 	b.check(wait.PollUntilContextTimeout(b.ctx, calm, patience, true, func(ctx context.Context) (bool, error) {
 		pod, err := b.client.CoreV1().Pods(namespace).Create(ctx, probePod(spec), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return err == nil && pod.Spec.PriorityClassName != "", err
+		return inForce(pod, err), nil
 	}))
+	b.settle()
 }
 
 func probePod(spec corev1.PodSpec) *corev1.Pod {

@@ -43,6 +43,7 @@ const (
 	rowNeighbourExpiry
 	rowNeighbourReady
 	rowPod
+	rowPodComplete
 	rowPodDefaults
 )
 
@@ -89,7 +90,8 @@ func goals(n int) []goal {
 		rowNeighbourExpiry: {"A permit's binding outlasts its end, beside the worst neighbour", 2, "s"},
 		rowNeighbourReady:  {fmt.Sprintf("A replication of %d objects is Ready, beside that neighbour", quietItems), 5, "s"},
 		rowPod:             {fmt.Sprintf("Creating a Pod, with %d restricted Tenants", n), 1.2, "x with none"},
-		rowPodDefaults:     {"The same for a Pod that needs defaults", noTarget, "x with none"},
+		rowPodComplete:     {"The same if its Tenant has defaults, which the Pod states", noTarget, "x with none"},
+		rowPodDefaults:     {"The same if the Pod needs the defaults", noTarget, "x with none"},
 	}
 }
 

@@ -88,5 +88,5 @@ func TestRulesForWorkloadsHoldInAnOutageAndCanOnlyWarn(t *testing.T) {
 		return err
 	})
 	f.waitPod(untouched)
-	f.Contains(strings.Join(f.Warnings(), "\n"), `the image "evil.io/app"`)
+	f.Contains(strings.Join(f.Warnings(), "\n"), "spec.containerRegistries of the Tenant")
 }

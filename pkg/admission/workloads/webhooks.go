@@ -19,10 +19,10 @@ import (
 const (
 	// defaultTimeoutSeconds is how long a server that hangs may delay an object, for each default that it lacks.
 	defaultTimeoutSeconds int32 = 2
-	// maxSelectorWebhooks bounds the webhooks that kube-apiserver matches against every request.
-	maxSelectorWebhooks = 8
+	// maxPodWebhooks bounds the webhooks that kube-apiserver matches against every request.
+	maxPodWebhooks = 8
 
-	bySelector = "workloads-node-selector"
+	byPodDefaults = "workloads-pod-defaults"
 
 	celMetadataIsNew = `oldObject == null || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations`
 )
@@ -35,8 +35,8 @@ var (
 	gateways  = schema.GroupResource{Group: "gateway.networking.k8s.io", Resource: "gateways"}
 )
 
-// defaultWebhooks has one webhook for each default, since a match condition cannot read the namespace. The first
-// call fills in all defaults, and the later conditions then find nothing missing.
+// defaultWebhooks has one webhook for each sort of default, since a match condition cannot read the namespace. The
+// first call fills in all defaults, and the later conditions then find nothing missing.
 func (g *gate) defaultWebhooks() review.Webhooks {
 	wanted := review.Webhooks{Policies: g.policies()}
 	if g.RulesOnlyWarn {
@@ -45,12 +45,10 @@ func (g *gate) defaultWebhooks() review.Webhooks {
 	wanted.Mutating = append([]registrationv1.MutatingWebhook{
 		g.metadataWebhook(pods, tenantspec.PodMetadataLabel),
 		g.metadataWebhook(services, tenantspec.ServiceMetadataLabel),
-		defaulting("priority", pods, g.markedWith(tenantspec.DefaultPriorityLabel), celUnchosen("priorityClassName", g.priorities.names())),
-		defaulting("runtime", pods, g.markedWith(tenantspec.DefaultRuntimeLabel), celUnchosen("runtimeClassName", nil)),
 		g.classWebhook(claims, tenantspec.DefaultStorageLabel, "storageClassName", g.storage.names()),
 		g.classWebhook(ingresses, tenantspec.DefaultIngressLabel, "ingressClassName", g.ingressClasses.names()),
 		g.classWebhook(gateways, tenantspec.DefaultGatewayLabel, "gatewayClassName", nil),
-	}, g.selectorWebhooks()...)
+	}, g.podWebhooks()...)
 	return wanted
 }
 
@@ -90,45 +88,57 @@ func (g *gate) metadataWebhook(resource schema.GroupResource, label string) regi
 	return webhook
 }
 
-// selectorWebhooks has one webhook for each set of keys that node selectors use, which is called for a Pod that
-// lacks one of them. A last one is called for every Pod in the other namespaces, so a new set is never missed.
-func (g *gate) selectorWebhooks() (webhooks []registrationv1.MutatingWebhook) {
-	const label = tenantspec.NodeSelectorLabel
+// podWebhooks has one webhook for each set of fields that Tenants fill in, which is called for a Pod that lacks
+// one of them. A Pod thus meets one match condition, and kube-apiserver converts it once for that. A last webhook
+// is called for every Pod in the other namespaces, so a new set is never missed.
+func (g *gate) podWebhooks() (webhooks []registrationv1.MutatingWebhook) {
+	const label = tenantspec.PodDefaultsLabel
 	var covered []string
 	index := g.namespaces.GetIndexer()
-	for _, digest := range slices.Sorted(slices.Values(index.ListIndexFuncValues(bySelector))) {
-		members, _ := index.ByIndex(bySelector, digest) // The index exists.
-		if len(members) == 0 || len(covered) == maxSelectorWebhooks {
+	for _, digest := range slices.Sorted(slices.Values(index.ListIndexFuncValues(byPodDefaults))) {
+		members, _ := index.ByIndex(byPodDefaults, digest) // The index exists.
+		if len(members) == 0 || len(covered) == maxPodWebhooks {
 			continue
 		}
-		keys := slices.Sorted(maps.Keys(tenantspec.ReadDefaults(members[0].(*corev1.Namespace).Annotations).NodeSelector))
-		webhooks = append(webhooks, defaulting(fmt.Sprint("nodes-", len(covered)), pods,
+		webhooks = append(webhooks, defaulting(fmt.Sprint("spec-", len(covered)), pods,
 			g.markedWith(label, metav1.LabelSelectorRequirement{Key: label, Operator: metav1.LabelSelectorOpIn, Values: []string{digest}}),
-			tenantspec.CELList(keys)+".exists(k, !object.spec.?nodeSelector[?k].hasValue())"))
+			g.celLacks(tenantspec.ReadDefaults(members[0].(*corev1.Namespace).Annotations))))
 		covered = append(covered, digest)
 	}
 	others := g.markedWith(label)
 	if len(covered) > 0 {
 		others = g.markedWith(label, metav1.LabelSelectorRequirement{Key: label, Operator: metav1.LabelSelectorOpNotIn, Values: covered})
 	}
-	return append(webhooks, defaulting("nodes", pods, others, "true"))
+	return append(webhooks, defaulting("spec", pods, others, "true"))
 }
 
-func (g *gate) watchSelectors() error {
+// celLacks is true for a Pod that lacks a field which the defaults fill.
+func (g *gate) celLacks(defaults tenantspec.Defaults) string {
+	lacks := tenantspec.CELList(slices.Sorted(maps.Keys(defaults.NodeSelector))) + ".exists(k, !object.spec.?nodeSelector[?string(k)].hasValue())"
+	if defaults.PriorityClass != "" {
+		lacks += " || " + celUnchosen("priorityClassName", g.priorities.names())
+	}
+	if defaults.RuntimeClass != "" {
+		lacks += " || " + celUnchosen("runtimeClassName", nil)
+	}
+	return lacks
+}
+
+func (g *gate) watchPodDefaults() error {
 	digests := func(namespace any) ([]string, error) {
-		if digest := namespace.(*corev1.Namespace).Labels[tenantspec.NodeSelectorLabel]; digest != "" {
+		if digest := namespace.(*corev1.Namespace).Labels[tenantspec.PodDefaultsLabel]; digest != "" {
 			return []string{digest}, nil
 		}
 		return nil, nil
 	}
 	note := func(namespace any) {
 		if digest, _ := digests(namespace); digest != nil {
-			if _, seen := g.seenSelectors.LoadOrStore(digest[0], true); !seen {
+			if _, seen := g.seenPodDefaults.LoadOrStore(digest[0], true); !seen {
 				g.Resync()
 			}
 		}
 	}
-	if err := g.namespaces.AddIndexers(cache.Indexers{bySelector: digests}); err != nil {
+	if err := g.namespaces.AddIndexers(cache.Indexers{byPodDefaults: digests}); err != nil {
 		return err
 	}
 	_, err := g.namespaces.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: note, UpdateFunc: func(_, after any) { note(after) }})

@@ -31,9 +31,9 @@ type gate struct {
 	namespaces, ingresses cache.SharedIndexInformer
 
 	priorities, storage, ingressClasses clusterDefaults
-	// seenSelectors is the set of the values of NodeSelectorLabel for which the webhooks have been renewed.
-	seenSelectors sync.Map
-	patience      wait.Backoff
+	// seenPodDefaults is the set of the values of PodDefaultsLabel for which the webhooks have been renewed.
+	seenPodDefaults sync.Map
+	patience        wait.Backoff
 }
 
 // New returns two hooks: one fills in defaults and brings the policies, and the other refuses hostname collisions.
@@ -62,7 +62,7 @@ func newGate(env review.Environment) (*gate, error) {
 		ingressClasses: clusterDefaults{informers.Networking().V1().IngressClasses().Informer(), isDefaultIngress},
 		patience:       review.CacheLag,
 	}
-	return g, errors.Join(g.watchSelectors(), g.watchIngresses(),
+	return g, errors.Join(g.watchPodDefaults(), g.watchIngresses(),
 		g.priorities.onChange(env.Resync), g.storage.onChange(env.Resync), g.ingressClasses.onChange(env.Resync))
 }
 

@@ -108,10 +108,10 @@ ingressOptions: {allowedClasses: {default: i}}, gatewayOptions: {allowedClasses:
 	}
 }
 
-func TestEachNodeSelectorHasOneWebhook(t *testing.T) {
+func TestPodMeetsOneWebhookForAllItsDefaults(t *testing.T) {
 	var namespaces []*corev1.Namespace
-	for i := range 2 * maxSelectorWebhooks {
-		namespaces = append(namespaces, member(t, fmt.Sprint("n", i), "oil", fmt.Sprintf("nodeSelector: {key%d: a}", i)))
+	for i := range 2 * maxPodWebhooks {
+		namespaces = append(namespaces, member(t, fmt.Sprint("n", i), "oil", fmt.Sprintf("nodeSelector: {key%d: a}, runtimeClasses: {default: r}", i)))
 	}
 	webhooks := newTestGate(t, nil, namespaces...).defaultWebhooks().Mutating
 	calls := func(namespace *corev1.Namespace) (n int) {
@@ -124,7 +124,7 @@ func TestEachNodeSelectorHasOneWebhook(t *testing.T) {
 		}
 		return n
 	}
-	for _, namespace := range append(namespaces, member(t, "later", "oil", "nodeSelector: {new: a}")) {
+	for _, namespace := range append(namespaces, member(t, "later", "oil", "priorityClasses: {default: p}")) {
 		if got := calls(namespace); got != 1 {
 			t.Errorf("%d webhooks select the namespace %s", got, namespace.Name)
 		}

@@ -3,9 +3,9 @@ package tenantspec
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
@@ -14,13 +14,11 @@ import (
 const (
 	PodMetadataLabel     = MarkPrefix + podMetadataPolicy
 	ServiceMetadataLabel = MarkPrefix + serviceMetadataPolicy
-	DefaultPriorityLabel = MarkPrefix + priorityKey + defaultSuffix
-	DefaultRuntimeLabel  = MarkPrefix + runtimeKey + defaultSuffix
 	DefaultStorageLabel  = MarkPrefix + storageKey + defaultSuffix
 	DefaultIngressLabel  = MarkPrefix + ingressKey + defaultSuffix
 	DefaultGatewayLabel  = MarkPrefix + gatewayKey + defaultSuffix
-	// NodeSelectorLabel has one value for all node selectors that have the same keys.
-	NodeSelectorLabel = MarkPrefix + nodeSelectorKey
+	// PodDefaultsLabel has one value for all namespaces whose defaults fill the same fields of a Pod's spec.
+	PodDefaultsLabel = MarkPrefix + "pod-defaults"
 	// CollisionScopeLabel holds the hostnameCollisionScope, unless that is Disabled.
 	CollisionScopeLabel = MarkPrefix + "hostname-collisions"
 )
@@ -46,7 +44,11 @@ func ReadDefaults(annotations map[string]string) Defaults {
 	}
 }
 
-func digestOfKeys(m map[string]string) string {
-	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(maps.Keys(m)), ",")))
+// podFields returns the value of PodDefaultsLabel, or "" if the defaults fill no field of a Pod's spec.
+func (d Defaults) podFields() string {
+	if d.PriorityClass == "" && d.RuntimeClass == "" && len(d.NodeSelector) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Append(nil, d.PriorityClass != "", d.RuntimeClass != "", slices.Sorted(maps.Keys(d.NodeSelector))))
 	return hex.EncodeToString(sum[:16])
 }

@@ -61,8 +61,8 @@ func Marks(tenant *capsule.Tenant) capsule.AdditionalMetadata {
 			}
 		}
 	}
-	if len(tenant.Spec.NodeSelector) > 0 {
-		marks.Labels[NodeSelectorLabel] = digestOfKeys(tenant.Spec.NodeSelector)
+	if fields := ReadDefaults(marks.Annotations).podFields(); fields != "" {
+		marks.Labels[PodDefaultsLabel] = fields
 	}
 	if scope := orZero(tenant.Spec.IngressOptions).HostnameCollisionScope; scope != "" && scope != capsule.CollisionsDisabled {
 		marks.Labels[CollisionScopeLabel] = string(scope)

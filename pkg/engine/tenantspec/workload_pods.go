@@ -37,7 +37,6 @@ func podPolicies(globalPriorities []string) []workloadPolicy {
 			key: registriesKey, field: "containerRegistries", setting: registriesSetting, values: imagePulls,
 			// To a container runtime, the first part of library/busybox is no registry.
 			accepts: `v[1].matches("^(localhost|[^/]*[.:][^/]*)/") && [v[1].split("/")[0]].all(r, ` + celListed(registriesKey, "r") + ")",
-			noun:    "the image", shown: "v[1]",
 		}, {
 			key: pullPoliciesKey, field: "imagePullPolicies", setting: pullPoliciesSetting, values: imagePulls,
 			accepts: "v[2] in variables." + celName(pullPoliciesKey),

@@ -40,7 +40,7 @@ type workloadRule struct {
 	// pairs is the key of a rule whose pairs are read by accepts.
 	pairs string
 	// noun and shown, which defaults to v, name a refused value in the message. kube-apiserver evaluates messages
-	// for the requests that pass too, so a rule with a noun is evaluated twice.
+	// for the requests that pass too, so a rule with a noun is evaluated twice. The rules for Pods have none.
 	noun, shown string
 }
 
