@@ -159,6 +159,15 @@ func ConfigurationWarnings(c *v1beta2.CapsuleConfiguration) []string {
 
 // TenantWarnings names what a Tenant holds that has no effect.
 func TenantWarnings(t *v1beta2.Tenant) []string {
-	_, findings := ReadTenant(t)
-	return findings.Warnings()
+	valid, findings := ReadTenant(t)
+	return append(findings.Warnings(), RegistryWarnings(valid)...)
+}
+
+// RegistryWarnings names the entries that no image can match. They are not invalid, since that would lift the whole rule.
+func RegistryWarnings(valid *v1beta2.Tenant) []string {
+	if valid.Spec.ContainerRegistries == nil {
+		return nil
+	}
+	paths := slices.DeleteFunc(slices.Clone(valid.Spec.ContainerRegistries.Allowed), func(entry string) bool { return !strings.Contains(entry, "/") })
+	return listWarning("spec.containerRegistries.allowed takes hosts without a scheme or path, so these entries allow no image: ", paths)
 }

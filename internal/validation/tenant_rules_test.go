@@ -96,6 +96,13 @@ func TestIgnoredAndUnknownFieldsAreToldApart(t *testing.T) {
 	}
 }
 
+func TestARegistryWithAPathGetsAWarning(t *testing.T) {
+	got := TenantWarnings(object[v1beta2.Tenant](t, "containerRegistries: {allowed: ['a.io:5000', b.io/team, 'https://c.io']}"))
+	if len(got) != 1 || !strings.HasSuffix(got[0], "allow no image: b.io/team, https://c.io") {
+		t.Errorf("got the warnings %q", got)
+	}
+}
+
 func TestHalfADefaultAccountIsInvalid(t *testing.T) {
 	_, findings := ReadConfiguration(object[v1beta2.CapsuleConfiguration](t, "impersonation: {globalDefaultServiceAccount: a}"))
 	wantPaths(t, findings.Invalid, "spec.impersonation.", "globalDefaultServiceAccountNamespace")

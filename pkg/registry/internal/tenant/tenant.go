@@ -66,9 +66,9 @@ func (strategy) Validate(_ context.Context, t, old *v1beta2.Tenant) field.ErrorL
 }
 
 func (s strategy) Warnings(ctx context.Context, t *v1beta2.Tenant) []string {
-	_, findings := validation.ReadTenant(t)
+	valid, findings := validation.ReadTenant(t)
 	findings.OnlyWarn = s.rulesOnlyWarn
-	warnings := findings.Warnings()
+	warnings := append(findings.Warnings(), validation.RegistryWarnings(valid)...)
 	// A warning is a courtesy: it is left out if the users cannot be read.
 	if roster, err := s.roster(ctx); err == nil {
 		warnings = append(warnings, validation.UnlistedOwnerWarnings(t, roster.Users())...)
