@@ -20,6 +20,8 @@ type Findings struct {
 	Ignored []string
 	// Unknown names the fields that neither has, each with the nearest name if one is near.
 	Unknown []string
+	// UnknownInItems names those inside a quota, limit range or network policy, which goes to the cluster as written.
+	UnknownInItems []string
 	// OnlyWarn may be set by a caller whose server enforces no rule. Warnings then names the rules too.
 	OnlyWarn bool
 
@@ -37,6 +39,7 @@ func (f Findings) Warnings() []string {
 		listWarning("these values are invalid, so their fields are not enforced: ", faults),
 		listWarning("these fields are stored, but not enforced: ", slices.Clone(f.Ignored)),
 		listWarning("these fields are unknown, and have no effect: ", slices.Clone(f.Unknown)),
+		listWarning("these fields are unknown, so the cluster may refuse their whole items: ", slices.Clone(f.UnknownInItems)),
 	)
 	if f.OnlyWarn {
 		warnings = append(warnings, listWarning("the server runs with --tenant-rules-warn-only, so these fields do not bind: ", slices.Clone(f.rules))...)

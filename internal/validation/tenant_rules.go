@@ -230,7 +230,9 @@ func specs[T any](f *Findings, items []runtime.RawExtension, parent *field.Path,
 		if errs := decode(item.Raw, &spec, path); len(errs) > 0 {
 			return errs
 		}
-		survey[T](f, item, path)
+		var inItem Findings
+		survey[T](&inItem, item, path)
+		f.UnknownInItems = append(f.UnknownInItems, inItem.Unknown...)
 		return validate(&spec, path)
 	})
 }

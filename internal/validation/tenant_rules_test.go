@@ -87,9 +87,10 @@ func TestIgnoredAndUnknownFieldsAreToldApart(t *testing.T) {
 	want := []string{
 		"these fields are stored, but not enforced: metadata.annotations[quota.resources.capsule.clastix.io/casks.example.org_v1], spec.owners[0].proxySettings, spec.rules",
 		"these fields are unknown, and have no effect: " + strings.Join([]string{
-			"spec.networkPolicies.items[0].ingres (did you mean ingress?)", "spec.permissions.matchOwner (did you mean matchOwners?)",
+			"spec.permissions.matchOwner (did you mean matchOwners?)",
 			"spec.rule (did you mean rules?)", "spec.storageClasses.Allowed (did you mean allowed?)", "spec.zebra",
 		}, ", "),
+		"these fields are unknown, so the cluster may refuse their whole items: spec.networkPolicies.items[0].ingres (did you mean ingress?)",
 	}
 	if diff := cmp.Diff(want, TenantWarnings(tenant)); diff != "" {
 		t.Error(diff)

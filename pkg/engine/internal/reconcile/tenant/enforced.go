@@ -23,16 +23,19 @@ func (r *Reconciler) enforced(tenant *capsule.Tenant, failure string, spreading 
 	switch {
 	case len(findings.Invalid) > 0:
 		reason = "InvalidValue"
-	case len(findings.Ignored)+len(findings.Unknown) > 0:
+	case len(findings.Ignored)+len(findings.Unknown)+len(findings.UnknownInItems) > 0:
 		reason = "IgnoredFields"
 	case len(messages) > 0:
 		reason = "WarnOnly"
 	case failure != "":
-		reason, messages = managed.ReasonFailed, []string{failure}
+		reason = managed.ReasonFailed
 	case spreading:
 		reason, messages = managed.ReasonReconciling, []string{spreadingMessage}
 	default:
 		return metav1.Condition{Type: capsule.ConditionEnforced, Status: metav1.ConditionTrue, Reason: managed.ReasonSucceeded, Message: "every field is in force"}
+	}
+	if failure != "" {
+		messages = append(messages, failure)
 	}
 	return metav1.Condition{
 		Type: capsule.ConditionEnforced, Status: metav1.ConditionFalse, Reason: reason,

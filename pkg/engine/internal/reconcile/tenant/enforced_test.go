@@ -22,6 +22,7 @@ func TestEnforcedNamesWhatIsNotInForce(t *testing.T) {
 		{spec: "nodeSelector: 5, rules: [{}]", want: "False InvalidValue", names: "must be a map, but is of type number; these fields are stored, but not enforced: spec.rules"},
 		{spec: "imagePullPolicies: [Always]", onlyWarn: true, want: "False WarnOnly", names: "spec.imagePullPolicies"},
 		{failure: "refused", want: "False Failed", names: "refused"},
+		{spec: "limitRanges: {items: [{limit: []}]}", failure: "refused", want: "False IgnoredFields", names: "(did you mean limits?); refused"},
 		{spreading: true, want: "False Reconciling"},
 	} {
 		var tenant capsule.Tenant
