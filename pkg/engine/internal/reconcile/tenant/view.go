@@ -20,7 +20,8 @@ func viewParent(tenant string) apply.Parent {
 }
 
 // syncView keeps the ClusterRole with which a Tenant's owners see their own Tenants and namespaces, and its
-// binding. It removes both when the Tenant has no owner or is gone.
+// binding. It removes both when the Tenant is gone. A Tenant without owners has them too: after the loss of etcd,
+// only an apply takes back a binding that still names the former owners.
 func (r *Reconciler) syncView(ctx context.Context, name string) error {
 	ctx = fair.NewContext(ctx, fair.Share{Owner: owner, Lane: "view " + name})
 	parent := viewParent(name)
@@ -50,9 +51,6 @@ func (r *Reconciler) syncView(ctx context.Context, name string) error {
 // view lets owners list and watch each of their namespaces by its name, as kubectl delete does to wait for
 // the end of one. Those are cluster-scoped requests, which no RoleBinding can allow.
 func view(tenant string, owners []capsule.Owner, namespaces []string) []runtime.Object {
-	if len(owners) == 0 {
-		return nil
-	}
 	metadata := metav1.ObjectMeta{Name: bindingPrefix + tenant + ":owner"}
 	role := &rbacv1.ClusterRole{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},

@@ -20,7 +20,14 @@ func TestOwnersWatchOnlyTheirNamespacesByName(t *testing.T) {
 		}
 		expect(t, "named namespaces", named, members)
 	}
-	expect(t, "objects without an owner", len(view("oil", nil, []string{"web"})), 0)
+}
+
+func TestTenantRestoredWithoutOwnersEmptiesItsView(t *testing.T) {
+	f := newFixture(t)
+	f.editTenant(func(tenant *capsule.Tenant) { tenant.Spec.Owners = nil })
+	must(t, f.syncView(t.Context(), "oil"))
+	f.expectActions("with an empty ledger", "apply ClusterRole tenure:oil:owner", "apply ClusterRoleBinding tenure:oil:owner")
+	expect(t, "subjects", view("oil", nil, []string{"web"})[1].(*rbacv1.ClusterRoleBinding).Subjects, nil)
 }
 
 func TestViewFollowsTheTenant(t *testing.T) {
