@@ -40,6 +40,7 @@ func TestInvalidDefaultAccountStopsOnlyThoseThatNameNone(t *testing.T) {
 		f.did()
 		f.equal("says why", strings.Contains(f.ready("r"), "globalDefaultServiceAccountNamespace"), true)
 		f.apply("named", "serviceAccount: {namespace: ops, name: named}, "+raw("note"))
+		f.wait(time.Second)
 		f.equal("destinations", len(f.Ledger.Slots("named")) > 0, true)
 	})
 }
