@@ -16,7 +16,7 @@ var ruleCases = []struct{ spec, invalidAt string }{
 	{"nodeSelector: {}", ""},
 	{"nodeSelector: 5", "nodeSelector"},
 	{"nodeSelector: {pool: 'a b'}", "nodeSelector"},
-	{"containerRegistries: {allowed: [], allowedRegex: '', alowed: [a]}", ""},
+	{"containerRegistries: {allowed: [], allowedRegex: '', permitted: [a]}", ""},
 	{"containerRegistries: {allowed: docker.io}", "containerRegistries.allowed"},
 	{"containerRegistries: {allowed: ['a.io, b.io']}", "containerRegistries.allowed[0]"},
 	{"containerRegistries: {allowedRegex: '('}", "containerRegistries.allowedRegex"},

@@ -20,7 +20,7 @@ func (s *Stores) SelfReviews() rest.Storage { return selfReviews{s} }
 
 type selfReviews struct{ stores *Stores }
 
-var _ rest.Creater = selfReviews{}
+var _ rest.Creater = selfReviews{} //nolint:misspell // The library spells it so.
 
 func (selfReviews) New() runtime.Object     { return &v1beta2.SelfTenantReview{} }
 func (selfReviews) Destroy()                {}
