@@ -39,6 +39,7 @@ func (b *bench) restrictedPods() {
 		PriorityClassName: class.name, NodeSelector: map[string]string{"pool": own},
 	}
 	b.settle()
+	b.podCreation(own, complete) // The first Pods of a cluster are slower.
 	base := b.podCreation(own, complete)
 
 	marked := b.expectRestricted(true)
@@ -49,13 +50,12 @@ func (b *bench) restrictedPods() {
 	marked()
 	b.awaitRules(own, corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "unlisted.example.org/app"}}},
 		func(_ *corev1.Pod, err error) bool { return apierrors.IsForbidden(err) })
-	b.recordRatio(rowPod, b.podCreation(own, complete), base)
+	limited := b.podCreation(own, complete)
 
 	b.apply(ref{tenants, "", own}, restrictions, own, class.name, class.name, "{pool: "+own+"}")
 	bare := corev1.PodSpec{Containers: complete.Containers}
 	b.awaitRules(own, bare, func(pod *corev1.Pod, err error) bool { return err == nil && pod.Spec.PriorityClassName != "" })
-	b.recordRatio(rowPodComplete, b.podCreation(own, complete), base)
-	b.recordRatio(rowPodDefaults, b.podCreation(own, bare), base)
+	stated, filled := b.podCreation(own, complete), b.podCreation(own, bare)
 
 	unmarked := b.expectRestricted(false)
 	b.each(b.size, func(i int) {
@@ -63,6 +63,12 @@ func (b *bench) restrictedPods() {
 		b.delete(ref{tenants, "", restricted(i)})
 	})
 	unmarked()
+	b.settle()
+	// A slow spell of the machine must not flatter the rules.
+	base = min(base, b.podCreation(own, complete))
+	b.recordRatio(rowPod, limited, base)
+	b.recordRatio(rowPodComplete, stated, base)
+	b.recordRatio(rowPodDefaults, filled, base)
 	b.delete(class)
 	b.settle()
 }

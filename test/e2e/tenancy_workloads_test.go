@@ -51,7 +51,7 @@ func TestRulesForWorkloadsHoldInAnOutageAndCanOnlyWarn(t *testing.T) {
 		return fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: %s, namespace: "${id}-web"}, spec: {%s}}`, apiVersion, kind, name, spec)
 	}
 	pod := f.Apply(in("v1", "Pod", "app", "containers: [{name: app, image: quay.io/app}]"))
-	f.Refused(f.TryPatch(pod, `{spec: {ephemeralContainers: [{name: debug, image: busybox}]}}`, "ephemeralcontainers"), apierrors.IsForbidden, `"busybox"`)
+	f.Refused(f.TryPatch(pod, `{spec: {ephemeralContainers: [{name: debug, image: busybox}]}}`, "ephemeralcontainers"), apierrors.IsForbidden, "containerRegistries")
 	f.Refused(f.TryPatch(pod, `{metadata: {labels: {team: gas}}}`, "status"), apierrors.IsForbidden, "podOptions")
 	f.Patch(pod, `{metadata: {labels: null}}`)
 	f.Equal("labels", f.Get(pod).GetLabels(), map[string]string{"team": "oil"})

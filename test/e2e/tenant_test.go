@@ -77,11 +77,11 @@ spec:
     - {kind: User, name: zoe, clusterRoles: [view]}
     - {kind: Group, name: ops}
     - {kind: User, name: zoe, clusterRoles: [edit, view]}
-  nodeSelector: {pool: blue}
+  nodePool: {pool: blue}
 `
 	f.Refused(f.TryApply(manifest, "name", "${id}.dotted"), apierrors.IsInvalid, "metadata.name")
 	tenant := f.Apply(manifest, "name", "${id}")
-	f.Contains(strings.Join(f.Warnings(), "\n"), "nodeSelector")
+	f.Contains(strings.Join(f.Warnings(), "\n"), "nodePool")
 
 	o := f.WaitReady(tenant)
 	f.Equal("name label", o.GetLabels()["kubernetes.io/metadata.name"], f.ID)
@@ -91,7 +91,7 @@ spec:
 
 	f.Namespace("a", tenantLabel+"=${id}")
 	f.hourlyGlobal(`resources: [` + generatorBlock(
-		`{apiVersion: v1, kind: ConfigMap, metadata: {name: note}, data: {pool: "{{ $.tenant.spec.nodeSelector.pool }}"}}`) + `]`)
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: note}, data: {pool: "{{ $.tenant.spec.nodePool.pool }}"}}`) + `]`)
 	f.WaitText(noteIn("a"), "blue", "data", "pool")
 
 	f.Patch(tenant, `{spec: {preventDeletion: true}}`)
