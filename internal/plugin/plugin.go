@@ -16,6 +16,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/plugin/diff"
 	"github.com/tenure-k8s/tenure/internal/plugin/doctor"
 	"github.com/tenure-k8s/tenure/internal/plugin/inspect"
+	"github.com/tenure-k8s/tenure/internal/plugin/migrate"
 	"github.com/tenure-k8s/tenure/internal/plugin/offline"
 	"github.com/tenure-k8s/tenure/internal/plugin/permits"
 	"github.com/tenure-k8s/tenure/internal/plugin/tenants"
@@ -72,7 +73,7 @@ func newRoot(env *cli.Env, program string) *cobra.Command {
 	}
 	root.AddCommand(slices.Concat(
 		diff.Commands(env), offline.Commands(env), inspect.Commands(env), permits.Commands(env), audit.Commands(env),
-		windows.Commands(env), tenants.Commands(env), doctor.Commands(env),
+		windows.Commands(env), tenants.Commands(env), migrate.Commands(env), doctor.Commands(env),
 	)...)
 	return root
 }

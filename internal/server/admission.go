@@ -54,6 +54,7 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 		Resync:           a.keeper.Trigger,
 		Reachable:        a.reach.probe,
 		RulesOnlyWarn:    s.options.rulesOnlyWarn,
+		Names:            s.options.names,
 		Refusals:         s.refusals,
 	})
 	if err != nil {

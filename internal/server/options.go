@@ -20,6 +20,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/fair"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/server/store"
 	apivalidation "github.com/tenure-k8s/tenure/internal/validation"
 	"github.com/tenure-k8s/tenure/pkg/engine"
@@ -45,6 +46,8 @@ type Options struct {
 	accounts      account.Defaults
 	// allowSelfApproval is the default for templates that do not say.
 	allowSelfApproval bool
+	// names is settled at the start, from the flags, the store and the cluster.
+	names names.Own
 	// rulesOnlyWarn keeps the rules of Tenants from binding.
 	rulesOnlyWarn bool
 	// The limits of one ChangeWindow.

@@ -155,6 +155,7 @@ func (s *server) assemble() error {
 		Records:           s.records,
 		AllowSelfApproval: s.options.allowSelfApproval,
 		RulesOnlyWarn:     s.options.rulesOnlyWarn,
+		Names:             s.options.names,
 		Locks:             s.store,
 		LockPrefix:        s.storePrefix("locks"),
 		Budget:            s.budget,
@@ -211,6 +212,7 @@ func (s *server) newEngine(config *genericapiserver.RecommendedConfig) (*engine.
 		Permits:       o.served().has(addons.SchemeGroupVersion),
 		Windows:       o.served().has(addonsalpha.SchemeGroupVersion),
 		RulesOnlyWarn: o.rulesOnlyWarn,
+		Names:         o.names,
 		Records:       s.records,
 		Clock:         s.clock,
 

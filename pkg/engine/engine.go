@@ -22,6 +22,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/fair"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/model/refusal"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
@@ -68,6 +69,8 @@ type Config struct {
 	StrandedGrace time.Duration
 	// Replications runs the reconcilers for Tenants and replications.
 	Replications bool
+	// Names says which APIs the cluster knows as tenure.dev/v1.
+	Names names.Own
 	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
 	RulesOnlyWarn bool
 	// Permits runs the reconciler for permits and their templates.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/budget"
@@ -52,6 +53,8 @@ type Dependencies struct {
 	Records *Records
 	// AllowSelfApproval lets requestors approve their own permits, where the template does not say.
 	AllowSelfApproval bool
+	// Names says which APIs the cluster knows as tenure.dev/v1.
+	Names names.Own
 	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
 	RulesOnlyWarn bool
 	// Locks is the etcd on which replicas take turns. Without it, only the

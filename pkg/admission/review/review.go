@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/utils/clock"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/model/refusal"
 	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
 	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
@@ -67,6 +68,8 @@ type Environment struct {
 	ServerNamespace string
 	// OwnAPIs are the group versions that the server serves, the review API included.
 	OwnAPIs []schema.GroupVersion
+	// Names says which APIs the cluster knows as tenure.dev/v1.
+	Names names.Own
 	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
 	RulesOnlyWarn bool
 	// Clock tells the time.
