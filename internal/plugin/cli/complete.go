@@ -28,7 +28,7 @@ func (e *Env) Names(ctx context.Context, resource schema.GroupVersionResource, s
 	}
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	list, err := cluster.Metadata.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	list, err := cluster.Metadata.Resource(cluster.ServedResource(resource)).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil
 	}

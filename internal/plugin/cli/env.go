@@ -20,7 +20,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/version"
+	"github.com/tenure-k8s/tenure/pkg/client"
 	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
 )
 
@@ -43,7 +45,8 @@ type Env struct {
 
 // Cluster is reached with the user's own credentials.
 type Cluster struct {
-	Config   *rest.Config
+	Config *rest.Config
+	// Tenure follows the names that are served. With the other clients, ask Served.
 	Tenure   versioned.Interface
 	Kube     kubernetes.Interface
 	Dynamic  dynamic.Interface
@@ -52,6 +55,8 @@ type Cluster struct {
 	Mapper meta.RESTMapper
 	// Namespace is that of -n, or else of the context.
 	Namespace string
+
+	names func() names.Own
 }
 
 // NewEnv returns an Env on the given streams.
@@ -99,8 +104,9 @@ func (e *Env) connect() (*Cluster, error) {
 	config.WarningHandler = rest.NewWarningWriter(e.Err, rest.WarningWriterOptions{Deduplicate: true, Color: e.Err.colour})
 
 	c := &Cluster{Config: config}
+	c.names = sync.OnceValue(c.discoverNames)
 	var errs [6]error
-	c.Tenure, errs[0] = versioned.NewForConfig(config)
+	c.Tenure, errs[0] = client.NewForConfig(config)
 	c.Kube, errs[1] = kubernetes.NewForConfig(config)
 	c.Dynamic, errs[2] = dynamic.NewForConfig(config)
 	c.Metadata, errs[3] = metadata.NewForConfig(config)

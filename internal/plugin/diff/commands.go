@@ -20,10 +20,12 @@ const (
 )
 
 type options struct {
-	env     *cli.Env
-	files   manifest.Files
-	format  cli.Format
-	windows bool
+	// documents are those that read made proposals of.
+	documents []manifest.Document
+	env       *cli.Env
+	files     manifest.Files
+	format    cli.Format
+	windows   bool
 }
 
 // Commands returns the package's commands.
@@ -103,6 +105,9 @@ func (o *options) run(ctx context.Context) error {
 			}
 			answer.print(o.env.Out)
 		}
+	}
+	if len(all.Items) > 0 {
+		o.warnOfOtherNames(cluster)
 	}
 	if o.format != "" && len(all.Items) > 0 {
 		if err := o.format.Print(o.env.Out, all); err != nil {

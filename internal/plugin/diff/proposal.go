@@ -51,6 +51,7 @@ func (o *options) read() ([]proposal, error) {
 			return nil, err
 		}
 		proposals = append(proposals, p)
+		o.documents = append(o.documents, document)
 	}
 	if len(proposals) == 0 {
 		return nil, errors.New("the files hold no TenantResource or GlobalTenantResource, and no ChangeWindow; for other kinds use kubectl diff")
@@ -71,4 +72,13 @@ func isReplication(document manifest.Document) bool {
 
 func isWindow(document manifest.Document) bool {
 	return document.Object.GetKind() == v1alpha1.ChangeWindowKind
+}
+
+// warnOfOtherNames tells the user of each manifest that kubectl would not send to Tenure.
+func (o *options) warnOfOtherNames(cluster *cli.Cluster) {
+	for _, document := range o.documents {
+		if served := cluster.Served(document.Object.GroupVersionKind().GroupVersion()); served != document.WrittenAs {
+			o.env.Err.Printf("Warning: %s: this previews it as %s, the name that Tenure has here. Change its apiVersion before you apply it.\n", cli.Text(document.Where()), served)
+		}
+	}
 }

@@ -89,7 +89,7 @@ func (r *replication) preview(ctx context.Context, cluster *cli.Cluster, progres
 		}
 		targets = append(targets, page.Status.Targets...)
 		if request.Spec.Continue = page.Status.Continue; request.Spec.Continue == "" {
-			page.SetGroupVersionKind(capsule.SchemeGroupVersion.WithKind("ReplicationPreview"))
+			page.SetGroupVersionKind(cluster.Served(capsule.SchemeGroupVersion).WithKind("ReplicationPreview"))
 			page.Status.Targets = targets
 			return page, nil
 		}

@@ -54,7 +54,7 @@ func (w *window) ask(ctx context.Context, cluster *cli.Cluster, _ *cli.Screen) (
 	if err != nil {
 		return answer{}, fmt.Errorf("%s: %w", w.where, err)
 	}
-	preview.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("ChangeWindowPreview"))
+	preview.SetGroupVersionKind(cluster.Served(v1alpha1.SchemeGroupVersion).WithKind("ChangeWindowPreview"))
 	return w.answerOf(preview), nil
 }
 

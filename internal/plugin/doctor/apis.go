@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/plugin/cli"
 	"github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
@@ -61,6 +62,8 @@ type exam struct {
 	namespaceFlag string
 	now           time.Time
 	uses          map[api]use
+	// own says which APIs are served as tenure.dev/v1.
+	own names.Own
 	// silent holds the APIs that did not answer.
 	silent []api
 	// registration is the APIService of the reviews, which every server has. It is nil if it could not be read.
@@ -68,6 +71,20 @@ type exam struct {
 	// serverUsername is empty unless the protection policy gave it away.
 	serverUsername string
 }
+
+// served gives an API the name that it has in this cluster.
+func (e *exam) served(a api) api { return api{e.own.Of(a.GroupVersion), a.feature} }
+
+// subject tells apart the APIs that share our name.
+func (e *exam) subject(a api) string {
+	if served := e.served(a); served != a {
+		return served.name() + " (" + a.feature + ")"
+	}
+	return a.name()
+}
+
+// keepsTenancy reports whether Tenants are Tenure's, and not Capsule's.
+func (e *exam) keepsTenancy() bool { return e.uses[replications] == enabled && !e.own.BesideCapsule() }
 
 func (e *exam) run(ctx context.Context) {
 	e.checkAll(ctx)
@@ -79,11 +96,15 @@ func (e *exam) run(ctx context.Context) {
 }
 
 func (e *exam) checkAll(ctx context.Context) {
+	// Unlike discovery, the APIService can be read while the server is down.
+	if service, err := e.apiService(ctx, records); err == nil {
+		e.own = names.Parse(service.Annotations[names.Annotation])
+	}
 	// Side by side, the probes of a server that hangs cost one timeout.
 	answers := make([]error, len(allAPIs))
 	var probes sync.WaitGroup
 	for i, a := range allAPIs {
-		probes.Go(func() { answers[i] = e.probe(ctx, "/apis/"+a.String()) })
+		probes.Go(func() { answers[i] = e.probe(ctx, "/apis/"+e.served(a).String()) })
 	}
 	probes.Wait()
 	e.section = "APIServices"
@@ -117,7 +138,7 @@ func (e *exam) probe(ctx context.Context, path string) error {
 }
 
 func (e *exam) apiService(ctx context.Context, a api) (*apiregistrationv1.APIService, error) {
-	object, err := e.Dynamic.Resource(apiregistrationv1.SchemeGroupVersion.WithResource("apiservices")).Get(ctx, a.name(), metav1.GetOptions{})
+	object, err := e.Dynamic.Resource(apiregistrationv1.SchemeGroupVersion.WithResource("apiservices")).Get(ctx, e.served(a).name(), metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -131,9 +152,9 @@ func (e *exam) checkAPI(ctx context.Context, a api, answer error) {
 	if err == nil && e.foreign(service) {
 		e.uses[a] = disabled
 		if a == reviews {
-			e.add(fault, a.name(), "points at no Service", restoredByServer)
+			e.add(fault, e.subject(a), "points at no Service", restoredByServer)
 		} else {
-			e.add(off, a.name(), "served by CRDs or another server, not by Tenure", "")
+			e.add(off, e.subject(a), "served by CRDs or another server, not by Tenure", "")
 		}
 		return
 	}
@@ -147,13 +168,13 @@ func (e *exam) checkAPI(ctx context.Context, a api, answer error) {
 	case apierrors.IsNotFound(err) || err != nil && apierrors.IsNotFound(answer):
 		e.absent(a)
 	case apierrors.IsForbidden(answer):
-		e.unchecked(a.name(), "read its discovery document", answer)
+		e.unchecked(e.subject(a), "read its discovery document", answer)
 	case answer != nil:
 		e.unanswered(a, service, answer)
 	case err != nil:
-		e.unchecked(a.name(), "get its APIService", err)
+		e.unchecked(e.subject(a), "get its APIService", err)
 	default:
-		e.add(ok, a.name(), "answers", "")
+		e.add(ok, e.subject(a), "answers", "")
 	}
 }
 
@@ -168,10 +189,10 @@ func (e *exam) foreign(service *apiregistrationv1.APIService) bool {
 func (e *exam) absent(a api) {
 	e.uses[a] = disabled
 	if a == reviews {
-		e.add(fault, a.name(), "missing: Tenure is not installed, or has never started",
+		e.add(fault, e.subject(a), "missing: Tenure is not installed, or has never started",
 			"Install it, as docs/install.md describes, or mend any fault below.")
 	} else {
-		e.add(off, a.name(), a.feature+" are switched off", "")
+		e.add(off, e.subject(a), a.feature+" are switched off", "")
 	}
 }
 
@@ -188,15 +209,15 @@ func (e *exam) unanswered(a api, service *apiregistrationv1.APIService, cause er
 				}
 			}
 		}
-		e.add(fault, a.name(), "does not answer: "+message,
+		e.add(fault, e.subject(a), "does not answer: "+message,
 			fmt.Sprintf("Start the server, and check that %s reaches it, as the last section says. Until then no namespace finishes deleting.", where))
 	case e.silent[0] == reviews:
-		e.add(fault, a.name(), "does not answer", "As for "+reviews.name()+".")
+		e.add(fault, e.subject(a), "does not answer", "As for "+reviews.name()+".")
 	default:
 		// The server is up, so it was started without this API.
 		e.uses[a] = disabled
-		e.add(fault, a.name(), "registered, but the server does not serve it, so no namespace finishes deleting",
-			fmt.Sprintf("Start the server with --enable-%s, or run: kubectl delete apiservice %s", a.feature, a.name()))
+		e.add(fault, e.subject(a), "registered, but the server does not serve it, so no namespace finishes deleting",
+			fmt.Sprintf("Start the server with --enable-%s, or run: kubectl delete apiservice %s", a.feature, e.served(a).name()))
 	}
 }
 

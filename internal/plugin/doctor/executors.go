@@ -57,7 +57,7 @@ func (e *exam) checkImpersonation(ctx context.Context) {
 // checkDefaultExecutor finds no fault in a narrowed role: the parents that need more are named by checkJobs.
 func (e *exam) checkDefaultExecutor(ctx context.Context) {
 	defaults := account.Defaults{ServerNamespace: e.registration.Spec.Service.Namespace}
-	if !slices.Contains(e.silent, replications) {
+	if e.keepsTenancy() && !slices.Contains(e.silent, replications) {
 		// Without the configuration, the shipped executor is checked.
 		if stored, err := e.Tenure.CapsuleV1beta2().CapsuleConfigurations().Get(ctx, capsule.DefaultConfigurationName, metav1.GetOptions{}); err == nil {
 			chosen, err := validation.ReadImpersonation(stored)

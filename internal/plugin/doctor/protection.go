@@ -24,14 +24,17 @@ func (e *exam) checkProtection(ctx context.Context) {
 	}
 	var config protection.Config
 	if e.uses[replications] == enabled {
-		config.Families = append(config.Families, marks.Replications, marks.Tenants)
+		config.Families = append(config.Families, marks.Replications)
+	}
+	if e.keepsTenancy() {
+		config.Families = append(config.Families, marks.Tenants)
 	}
 	if e.uses[permits] == enabled {
 		config.Families = append(config.Families, marks.Permits)
 	}
 	e.checkPolicy(ctx, config)
 	e.checkBindings(ctx, config)
-	if e.uses[replications] == enabled {
+	if e.keepsTenancy() {
 		e.checkCordons(ctx)
 		e.checkTenantRules(ctx)
 	}

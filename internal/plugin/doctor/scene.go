@@ -59,7 +59,11 @@ func (e *exam) observe(ctx context.Context) *scene {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	s := &scene{commands: commands{connection: e.connection}, now: e.now, registration: e.registration, unread: map[string]error{}}
-	s.own = slices.DeleteFunc(slices.Clone(allAPIs), func(a api) bool { return e.uses[a] != enabled })
+	for _, a := range allAPIs {
+		if served := (api{GroupVersion: e.own.Of(a.GroupVersion)}); e.uses[a] == enabled && !slices.Contains(s.own, served) {
+			s.own = append(s.own, served)
+		}
+	}
 	e.locate(ctx, s)
 
 	var group sync.WaitGroup

@@ -11,7 +11,7 @@ import (
 )
 
 var storedResources = map[api][]string{
-	replications: {"tenants", "tenantowners", "capsuleconfigurations", "tenantresources", "globaltenantresources"},
+	replications: {"tenantresources", "globaltenantresources"},
 	permits:      {"resourcepermits", "resourcepermittemplates", "globalresourcepermittemplates"},
 	windows:      {"changewindows"},
 }
@@ -35,7 +35,12 @@ func (e *exam) checkStored(ctx context.Context) {
 }
 
 func (e *exam) findUnreadable(ctx context.Context, a api) error {
-	for _, resource := range storedResources[a] {
+	resources := storedResources[a]
+	if a == replications && e.keepsTenancy() {
+		resources = append([]string{"tenants", "tenantowners", "capsuleconfigurations"}, resources...)
+	}
+	a = e.served(a)
+	for _, resource := range resources {
 		list, err := e.Dynamic.Resource(a.WithResource(resource)).List(ctx, metav1.ListOptions{LabelSelector: marks.Unreadable})
 		if err != nil {
 			return err

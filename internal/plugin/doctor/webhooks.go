@@ -37,7 +37,7 @@ var (
 func (h hook) name() string { return configurationPrefix + h.resource }
 
 func (e *exam) checkWebhooks(ctx context.Context) {
-	if e.applies(replications, "namespace admission") {
+	if e.applies(replications, "namespace admission") && e.keepsTenancy() {
 		clients, err := e.validating(ctx, namespaceHook)
 		e.checkHook(namespaceHook, clients, err)
 		clients, err = e.mutating(ctx, assignmentHook)

@@ -67,7 +67,7 @@ func (q *inquiry) trace(ctx context.Context, object *metav1.PartialObjectMetadat
 
 // candidates returns the parents of a kind that the user can find. With an error, there may be others.
 func (q *inquiry) candidates(ctx context.Context, kind parentKind, protector string) (found []metav1.PartialObjectMetadata, err error) {
-	client := q.cluster.Metadata.Resource(kind.resource)
+	client := q.cluster.Metadata.Resource(q.cluster.ServedResource(kind.resource))
 	all, err := client.List(ctx, metav1.ListOptions{})
 	if err == nil {
 		return all.Items, nil

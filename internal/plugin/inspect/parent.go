@@ -20,6 +20,7 @@ import (
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 )
 
 const pageSize = 500
@@ -47,7 +48,7 @@ func parentKindOf(spelling string) (parentKind, bool) {
 	name, group, _ := strings.Cut(strings.ToLower(spelling), ".")
 	for _, k := range parentKinds {
 		if slices.Contains([]string{strings.ToLower(k.name), k.short, k.resource.Resource}, name) &&
-			slices.Contains([]string{"", k.resource.Group, k.resource.Version + "." + k.resource.Group}, group) {
+			slices.Contains([]string{"", k.resource.Group, k.resource.Version + "." + k.resource.Group, tenure.GroupName, "v1." + tenure.GroupName}, group) {
 			return k, true
 		}
 	}
@@ -88,6 +89,12 @@ func newParent(cluster *cli.Cluster, spelling, namespace, name string) (parent, 
 	if !ok {
 		return parent{}, fmt.Errorf("%q is not globaltenantresource (gtr), tenantresource (tr), resourcepermit (rp) or changewindow (cw)", spelling)
 	}
+	if _, group, _ := strings.Cut(strings.ToLower(spelling), "."); group != "" {
+		// The other name may be that of Capsule's object.
+		if served := cluster.ServedResource(kind.resource); !strings.HasSuffix(group, served.Group) {
+			return parent{}, fmt.Errorf("%q is not Tenure's in this cluster, or the server is down: try %s", spelling, served.GroupResource())
+		}
+	}
 	if kind.scope == cli.ClusterWide {
 		namespace = ""
 	}
@@ -121,12 +128,12 @@ func (p parent) arguments() string {
 }
 
 func (p parent) endpoint() dynamic.ResourceInterface {
-	return p.cluster.Dynamic.Resource(p.kind.resource).Namespace(p.namespace)
+	return p.cluster.Dynamic.Resource(p.cluster.ServedResource(p.kind.resource)).Namespace(p.namespace)
 }
 
 // get decodes the parent, or a subresource of it.
 func (p parent) get(ctx context.Context, into any, query map[string]string, subresource ...string) error {
-	resource := p.kind.resource
+	resource := p.cluster.ServedResource(p.kind.resource)
 	request := p.cluster.Kube.Discovery().RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).SetHeader("Accept", "application/json").
 		NamespaceIfScoped(p.namespace, p.namespace != "").Resource(resource.Resource).Name(p.name).SubResource(subresource...)
 	for key, value := range query {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 	"github.com/tenure-k8s/tenure/pkg/engine/schedule"
 	"github.com/tenure-k8s/tenure/pkg/engine/windowspec"
 )
@@ -39,7 +40,7 @@ type setting struct {
 }
 
 func (q *inquiry) findWindows(ctx context.Context, object *metav1.PartialObjectMetadata) {
-	ownKind := q.kind().Group == capsule.GroupName || q.kind().Group == v1alpha1.GroupName
+	ownKind := q.kind().Group == capsule.GroupName || q.kind().Group == v1alpha1.GroupName || q.kind().Group == tenure.GroupName
 	if ownKind || q.namespace == "" && q.kind() != (schema.GroupKind{Kind: "Node"}) {
 		return
 	}
@@ -62,7 +63,8 @@ func (q *inquiry) setting(ctx context.Context, object *metav1.PartialObjectMetad
 	if q.namespace != "" {
 		s.home, s.homeErr = q.cluster.Kube.CoreV1().Namespaces().Get(ctx, q.namespace, metav1.GetOptions{})
 	}
-	if service, err := q.cluster.Dynamic.Resource(apiServices).Get(ctx, "v1alpha1."+v1alpha1.GroupName, metav1.GetOptions{}); err == nil {
+	served := q.cluster.Served(v1alpha1.SchemeGroupVersion)
+	if service, err := q.cluster.Dynamic.Resource(apiServices).Get(ctx, served.Version+"."+served.Group, metav1.GetOptions{}); err == nil {
 		s.serverNamespace, _, _ = unstructured.NestedString(service.Object, "spec", "service", "namespace")
 	}
 	if self, err := q.cluster.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{}); err == nil {

@@ -7,12 +7,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tenure-k8s/tenure/internal/model/names"
 )
 
 // Document is one object of a file.
 type Document struct {
-	// Object is as the file has it, status included. It has an apiVersion and a kind.
+	// Object is as the file has it, status included. It has an apiVersion and a kind. A replication, permit or
+	// window has Capsule's apiVersion, even if the file says tenure.dev/v1.
 	Object *unstructured.Unstructured
+	// WrittenAs is the apiVersion in the file.
+	WrittenAs schema.GroupVersion
 
 	where string
 }
@@ -68,7 +73,9 @@ func flatten(value any, where string, implied schema.GroupVersionKind) ([]Docume
 	items, hasItems := object.Object["items"]
 	switch {
 	case itemKind != "" && (!isList || !hasItems):
-		return []Document{{Object: object, where: where}}, nil
+		written := object.GroupVersionKind()
+		object.SetGroupVersionKind(names.CapsuleKind(written))
+		return []Document{{Object: object, WrittenAs: written.GroupVersion(), where: where}}, nil
 	case hasItems && items == nil:
 		return nil, nil
 	case !object.IsList():

@@ -7,8 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/model/ownkinds"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 )
 
 // capsuleOnly are the kinds that Capsule has in its group, and Tenure does not serve.
@@ -21,7 +23,7 @@ func (d Document) CheckKind() error {
 	kind := d.Object.GroupVersionKind()
 	var served []string
 	for _, own := range ownkinds.All {
-		if own.Group == kind.Group {
+		if own.Group == kind.Group || kind.Group == tenure.GroupName && names.CapsuleKind(tenure.SchemeGroupVersion.WithKind(own.Kind)) == own {
 			served = append(served, own.Kind)
 		}
 	}

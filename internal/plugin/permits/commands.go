@@ -45,12 +45,12 @@ func report(env *cli.Env, format cli.Format, permit *addons.ResourcePermit, outc
 		env.Out.Printf("resourcepermit/%s %s\n", cli.Text(permit.Name), outcome)
 		return nil
 	}
-	return format.Print(env.Out, printable(permit))
+	return format.Print(env.Out, printable(env, permit))
 }
 
 // printable restores the type, which a typed client drops.
-func printable(permit *addons.ResourcePermit) *addons.ResourcePermit {
-	permit.SetGroupVersionKind(addons.SchemeGroupVersion.WithKind(addons.ResourcePermitKind))
+func printable(env *cli.Env, permit *addons.ResourcePermit) *addons.ResourcePermit {
+	permit.SetGroupVersionKind(env.Served(addons.SchemeGroupVersion).WithKind(addons.ResourcePermitKind))
 	permit.ManagedFields = nil
 	return permit
 }

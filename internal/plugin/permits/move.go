@@ -67,7 +67,7 @@ func (m move) command(env *cli.Env) *cobra.Command {
 func mayReview(ctx context.Context, env *cli.Env, permit *addons.ResourcePermit) bool {
 	cluster, err := env.Connect()
 	return err != nil || cluster.May(ctx, authorizationv1.ResourceAttributes{
-		Verb: "patch", Group: addons.GroupName, Resource: "resourcepermits", Subresource: "status", Namespace: permit.Namespace, Name: permit.Name,
+		Verb: "patch", Group: cluster.Served(addons.SchemeGroupVersion).Group, Resource: "resourcepermits", Subresource: "status", Namespace: permit.Namespace, Name: permit.Name,
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"github.com/tenure-k8s/tenure/internal/plugin/cli"
@@ -20,12 +21,13 @@ import (
 type catalogue struct {
 	offers  []blueprint.Offer
 	objects []runtime.Object
+	served  schema.GroupVersion
 	// hidden is set if the user may list neither the global templates nor their offers.
 	hidden bool
 }
 
 func (c *catalogue) add(offer blueprint.Offer, object runtime.Object) {
-	object.GetObjectKind().SetGroupVersionKind(addons.SchemeGroupVersion.WithKind(offer.Kind))
+	object.GetObjectKind().SetGroupVersionKind(c.served.WithKind(offer.Kind))
 	offer.Meta.ManagedFields = nil
 	c.offers, c.objects = append(c.offers, offer), append(c.objects, object)
 }
@@ -41,7 +43,7 @@ func (c *catalogue) addOffers(ctx context.Context, cluster *cli.Cluster) error {
 	}
 	for i := range list.Items {
 		shown := &list.Items[i]
-		shown.SetGroupVersionKind(addons.SchemeGroupVersion.WithKind("ResourcePermitOffer"))
+		shown.SetGroupVersionKind(c.served.WithKind("ResourcePermitOffer"))
 		offer := blueprint.Offer{Kind: addons.GlobalResourcePermitTemplateKind, Meta: &shown.ObjectMeta, Spec: &addons.TemplateSpec{
 			ParamSchema: shown.Spec.ParamSchema, DefaultDuration: shown.Spec.DefaultDuration, MaxDuration: shown.Spec.MaxDuration,
 			Approvals: addons.Approvals{Auto: shown.Spec.AutoApprove, Required: shown.Spec.RequiredApprovals},
@@ -52,7 +54,7 @@ func (c *catalogue) addOffers(ctx context.Context, cluster *cli.Cluster) error {
 }
 
 func readCatalogue(ctx context.Context, cluster *cli.Cluster) (*catalogue, error) {
-	client, c := cluster.Tenure.AddonsV1beta2(), &catalogue{}
+	client, c := cluster.Tenure.AddonsV1beta2(), &catalogue{served: cluster.Served(addons.SchemeGroupVersion)}
 	locals, err := client.ResourcePermitTemplates(cluster.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, explain(err)
@@ -132,7 +134,7 @@ func (r *request) findOffer(ctx context.Context, cluster *cli.Cluster, name stri
 // findShownOffer finds a global template among the namespace's offers. A user who cannot
 // read those may still request one, and then gets an offer with no schema and no limits.
 func (r *request) findShownOffer(ctx context.Context, cluster *cli.Cluster, name string) (blueprint.Offer, error) {
-	c := &catalogue{}
+	c := &catalogue{served: cluster.Served(addons.SchemeGroupVersion)}
 	if err := c.addOffers(ctx, cluster); err != nil {
 		return blueprint.Offer{}, err
 	}

@@ -183,7 +183,7 @@ func (r *review) listWaiting(ctx context.Context) error {
 	var waiting []*addons.ResourcePermit
 	for i := range all.Items {
 		if _, waits := awaitedOf(&all.Items[i]); waits {
-			waiting = append(waiting, printable(&all.Items[i]))
+			waiting = append(waiting, printable(r.env, &all.Items[i]))
 		}
 	}
 	slices.SortStableFunc(waiting, func(a, b *addons.ResourcePermit) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })

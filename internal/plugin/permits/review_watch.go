@@ -92,7 +92,7 @@ func (f *feed) show(permit *addons.ResourcePermit) error {
 		if f.format == cli.YAML {
 			f.env.Out.Printf("---\n")
 		}
-		return f.format.Print(f.env.Out, printable(permit))
+		return f.format.Print(f.env.Out, printable(f.env, permit))
 	}
 	row := []string{
 		permit.Namespace, permit.Name, permit.Spec.Template.Name, permit.Spec.Requestor.Name, request.length,

@@ -17,7 +17,7 @@ import (
 const templatePrefix = "exempt-"
 
 func (s *steering) mayPatch(ctx context.Context) bool {
-	return s.cluster.May(ctx, authorizationv1.ResourceAttributes{Verb: "patch", Group: resource.Group, Resource: resource.Resource, Name: s.name})
+	return s.cluster.May(ctx, authorizationv1.ResourceAttributes{Verb: "patch", Group: s.cluster.ServedResource(resource).Group, Resource: resource.Resource, Name: s.name})
 }
 
 // requestExemption asks for a permit in the namespace, in place of an edit of the window.

@@ -155,7 +155,7 @@ func (s *steering) run(ctx context.Context) error {
 		s.warn("the window is suspended, so this has no effect until spec.suspend is taken off")
 	}
 	if s.format != "" {
-		result.window.SetGroupVersionKind(resource.GroupVersion().WithKind(v1alpha1.ChangeWindowKind))
+		result.window.SetGroupVersionKind(s.cluster.Served(resource.GroupVersion()).WithKind(v1alpha1.ChangeWindowKind))
 		result.window.ManagedFields = nil
 		return s.format.Print(s.env.Out, result.window)
 	}
