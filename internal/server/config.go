@@ -26,6 +26,7 @@ func (o *Options) config(storeReachable func() error) (*genericapiserver.Recomme
 	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(generatedopenapi.GetOpenAPIDefinitions, namer)
 	config.OpenAPIV3Config.Info.Title = "Tenure"
 	registry.HideStrategicMerge(config.OpenAPIConfig, config.OpenAPIV3Config)
+	registry.FitOpenAPIV2(config.OpenAPIConfig)
 
 	if err := o.generic.ApplyTo(&config.Config); err != nil {
 		return nil, err

@@ -112,6 +112,7 @@ func newServer(t *testing.T, accounts account.Defaults, options ...func(*registr
 	config.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(generatedopenapi.GetOpenAPIDefinitions, namer)
 	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(generatedopenapi.GetOpenAPIDefinitions, namer)
 	registry.HideStrategicMerge(config.OpenAPIConfig, config.OpenAPIV3Config)
+	registry.FitOpenAPIV2(config.OpenAPIConfig)
 
 	codec := registry.Codecs.LegacyCodec(v1beta2.SchemeGroupVersion, addons.SchemeGroupVersion, addonsalpha.SchemeGroupVersion, tenure.SchemeGroupVersion)
 	etcd := genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/"+t.Name(), codec))
