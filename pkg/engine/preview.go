@@ -71,7 +71,7 @@ func (e *Engine) Preview(ctx context.Context, proposed, stored runtime.Object, l
 	if err != nil {
 		return none, err
 	}
-	tenants, err := clients.directory(ctx)
+	tenants, err := clients.directory(ctx, e.config)
 	if err != nil {
 		return none, err
 	}
@@ -119,18 +119,23 @@ func (e *Engine) windowConfig(ctx context.Context) (window.Config, error) {
 }
 
 // directory fills the caches of informers that are never started.
-func (c *previewClients) directory(ctx context.Context) (*directory.Directory, error) {
+func (c *previewClients) directory(ctx context.Context, config Config) (*directory.Directory, error) {
 	namespaces, err := directory.NewNamespaces(informers.NewSharedInformerFactory(c.cluster, 0).Core().V1().Namespaces().Informer())
 	if err != nil {
 		return nil, err
 	}
-	d, err := directory.New(namespaces, externalversions.NewSharedInformerFactory(c.own, 0).Capsule().V1beta2())
+	d, err := config.directory(namespaces, c.cluster, externalversions.NewSharedInformerFactory(c.own, 0))
 	if err != nil {
 		return nil, err
 	}
+	if err := fill(ctx, d.NamespaceInformer, c.cluster.CoreV1().Namespaces().List); err != nil {
+		return nil, err
+	}
+	if d.Capsule != nil {
+		return d, fillFromCapsule(ctx, d)
+	}
 	own := c.own.CapsuleV1beta2()
 	return d, errors.Join(
-		fill(ctx, d.NamespaceInformer, c.cluster.CoreV1().Namespaces().List),
 		fill(ctx, d.TenantInformer, own.Tenants().List),
 		fill(ctx, d.OwnerInformer, own.TenantOwners().List),
 		fill(ctx, d.ConfigurationInformer, own.CapsuleConfigurations().List),
@@ -142,8 +147,5 @@ func fill[L runtime.Object](ctx context.Context, informer cache.SharedIndexInfor
 	if err != nil {
 		return fmt.Errorf("fill a cache: %w", err)
 	}
-	return meta.EachListItem(objects, func(object runtime.Object) error {
-		trimmed, err := trim(object)
-		return errors.Join(err, informer.GetIndexer().Add(trimmed))
-	})
+	return meta.EachListItem(objects, func(object runtime.Object) error { return addTrimmed(informer, object) })
 }

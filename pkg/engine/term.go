@@ -142,7 +142,7 @@ func (e *Engine) newTerm(ctx context.Context, book *ledger.Ledger, lease *lease)
 	})
 	t.parts = append(t.parts, part{t.notifier.Run, []cache.SharedIndexInformer{t.namespaces.NamespaceInformer}})
 	if config.Replications {
-		err = t.addReplications()
+		err = t.addReplications(ctx)
 	}
 	if config.Permits && err == nil {
 		err = t.addPermits()
@@ -170,9 +170,9 @@ func trim(object any) (any, error) {
 	return object, nil
 }
 
-func (t *term) addReplications() error {
+func (t *term) addReplications(ctx context.Context) error {
 	capsule := t.ownInformers.Capsule().V1beta2()
-	members, err := directory.New(t.namespaces, capsule)
+	members, err := t.addDirectory(ctx)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
+	"github.com/tenure-k8s/tenure/internal/model/beside"
 	"github.com/tenure-k8s/tenure/internal/model/names"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
@@ -97,7 +98,11 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.Names.BesideCapsule() {
+		tenancy.Capsule = &beside.Reader{Client: d.Cluster.Discovery().RESTClient()}
+	}
 	admission := &replication.Admission{
+		Capsule:    tenancy.Capsule,
 		Authorizer: d.Authorizer,
 		Accounts:   d.Accounts,
 		Cluster:    d.Cluster,

@@ -18,6 +18,15 @@ const (
 // ReasonAuthorityChanged is the reason of Ready while a replication waits to be applied again.
 const ReasonAuthorityChanged = "AuthorityChanged"
 
+// FormerUID is the annotation of an imported Tenant that holds the UID which it had in Capsule. It can be set
+// only when the Tenant is created.
+const FormerUID = "tenure.dev/former-uid"
+
+// TenantUID identifies a Tenant in an authority. An imported Tenant is the same one as before.
+func TenantUID(tenant *capsule.Tenant) types.UID {
+	return cmp.Or(types.UID(tenant.Annotations[FormerUID]), tenant.UID)
+}
+
 // Needed returns the authority that a replication needs at present. namespace is empty for a
 // global one. tenant is the name in the namespace's label, and uid is empty if there is no such Tenant.
 func (d Defaults) Needed(namespace string, named bool, tenant string, uid types.UID) capsule.ReplicationAuthority {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenure-k8s/tenure/internal/model/account"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
 
@@ -34,7 +35,7 @@ type Plan struct {
 func NewPlan(object Replication, program *Program, directory Directory) *Plan {
 	p := &Plan{Program: program, object: object, directory: directory}
 	if tenant := TenantOf(directory, object.Namespace); tenant != nil {
-		p.Tenant, p.tenantUID = tenant.Name, tenant.UID
+		p.Tenant, p.tenantUID = tenant.Name, account.TenantUID(tenant)
 	}
 	return p
 }
@@ -125,7 +126,7 @@ func (p *Plan) iterate(slot Slot) (*Iteration, exclusion) {
 
 func (p *Plan) selects(tenant *capsule.Tenant) bool {
 	if tenant == nil || !p.object.global() {
-		return tenant != nil && tenant.Name == p.Tenant && tenant.UID == p.tenantUID
+		return tenant != nil && tenant.Name == p.Tenant && account.TenantUID(tenant) == p.tenantUID
 	}
 	return p.tenantSelector.Matches(labels.Set(tenant.Labels))
 }

@@ -8,11 +8,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
+	"github.com/tenure-k8s/tenure/internal/model/beside"
 	"github.com/tenure-k8s/tenure/internal/model/persona"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/access"
@@ -27,7 +27,9 @@ type Admission struct {
 		rest.Getter
 		rest.Lister
 	}
-	Roster func(context.Context) (persona.Roster, error)
+	// Capsule, if set, is read in place of Tenants.
+	Capsule *beside.Reader
+	Roster  func(context.Context) (persona.Roster, error)
 	// Defaults returns Accounts with what the CapsuleConfiguration changes.
 	Defaults func(context.Context) (account.Defaults, error)
 }
@@ -130,11 +132,8 @@ func (a *Admission) tenantOf(ctx context.Context, namespace string) (string, *v1
 	if name == "" {
 		return "", nil, nil
 	}
-	tenant, err := a.Tenants.Get(request.WithNamespace(ctx, metav1.NamespaceNone), name, &metav1.GetOptions{})
-	if err != nil {
-		return name, nil, ignoreNotFound(err)
-	}
-	return name, tenant.(*v1beta2.Tenant), nil
+	tenant, err := a.tenant(ctx, name)
+	return name, tenant, err
 }
 
 func ignoreNotFound(err error) error {

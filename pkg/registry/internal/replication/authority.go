@@ -76,7 +76,7 @@ func (a author) needed(ctx context.Context) (v1beta2.ReplicationAuthority, error
 		return accounts.Needed("", a.named, "", ""), nil
 	}
 	name, tenant, err := a.tenantOf(ctx, namespace)
-	return accounts.Needed(namespace, a.named, name, cmp.Or(tenant, &v1beta2.Tenant{}).UID), err
+	return accounts.Needed(namespace, a.named, name, account.TenantUID(cmp.Or(tenant, &v1beta2.Tenant{}))), err
 }
 
 // requireRecorded refuses a new spec if the default account changed between the record of its authority and

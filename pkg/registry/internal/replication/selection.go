@@ -7,9 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
@@ -97,11 +95,10 @@ func (a *Admission) directory(ctx context.Context, namespace string) (replica.Di
 	// kube-apiserver answers this from its cache.
 	options := metav1.ListOptions{ResourceVersion: "0"}
 	if namespace == "" {
-		list, err := a.Tenants.List(request.WithNamespace(ctx, metav1.NamespaceNone), &metainternal.ListOptions{})
-		if err != nil {
+		var err error
+		if tenants, err = a.allTenants(ctx); err != nil {
 			return nil, err
 		}
-		tenants = list.(*v1beta2.TenantList).Items
 	} else {
 		name, tenant, err := a.tenantOf(ctx, namespace)
 		if tenant == nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
+	"github.com/tenure-k8s/tenure/internal/model/beside"
 	"github.com/tenure-k8s/tenure/internal/model/persona"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/store"
@@ -22,6 +23,8 @@ type Stores struct {
 	Tenants        *store.REST[*v1beta2.Tenant]
 	Owners         *store.REST[*v1beta2.TenantOwner]
 	Configurations *store.REST[*v1beta2.CapsuleConfiguration]
+	// Capsule, if set, answers Roster and DefaultAccounts in place of the stores.
+	Capsule *beside.Reader
 
 	authorizer authorizer.UnconditionalAuthorizer
 	// accounts are the defaults of the flags.
@@ -57,6 +60,9 @@ func (s *Stores) Destroy() {
 
 // configuration returns the one that counts, or nil.
 func (s *Stores) configuration(ctx context.Context) (*configuration, error) {
+	if s.Capsule != nil {
+		return s.Capsule.Configuration(ctx)
+	}
 	stored, err := s.Configurations.Get(request.WithNamespace(ctx, metav1.NamespaceNone), v1beta2.DefaultConfigurationName, &metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -72,6 +78,10 @@ func (s *Stores) Roster(ctx context.Context) (persona.Roster, error) {
 	configuration, err := s.configuration(ctx)
 	if err != nil {
 		return persona.Roster{}, err
+	}
+	if s.Capsule != nil {
+		owners, err := s.Capsule.Owners(ctx)
+		return persona.NewRoster(configuration, owners), err
 	}
 	list, err := s.Owners.List(ctx, &metainternalversion.ListOptions{})
 	if err != nil {

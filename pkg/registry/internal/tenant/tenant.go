@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/warning"
 
+	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/caller"
 	"github.com/tenure-k8s/tenure/internal/model/persona"
 	"github.com/tenure-k8s/tenure/internal/validation"
@@ -57,8 +58,15 @@ func (strategy) Spec(t *v1beta2.Tenant) any          { return t.Spec }
 func (strategy) CopySpec(dst, src *v1beta2.Tenant)   { dst.Spec = src.Spec }
 func (strategy) CopyStatus(dst, src *v1beta2.Tenant) { dst.Status = src.Status }
 
-func (strategy) Prepare(_ context.Context, t, _ *v1beta2.Tenant) {
+func (strategy) Prepare(_ context.Context, t, old *v1beta2.Tenant) {
 	metav1.SetMetaDataLabel(&t.ObjectMeta, v1beta2.NameLabel, t.Name)
+	if old == nil {
+		return
+	}
+	// Any change would stop the Tenant's TenantResources, and prune their objects.
+	if delete(t.Annotations, account.FormerUID); old.Annotations[account.FormerUID] != "" {
+		metav1.SetMetaDataAnnotation(&t.ObjectMeta, account.FormerUID, old.Annotations[account.FormerUID])
+	}
 }
 
 func (strategy) Validate(_ context.Context, t, old *v1beta2.Tenant) field.ErrorList {

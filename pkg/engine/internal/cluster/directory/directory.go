@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/tenure-k8s/tenure/internal/model/beside"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
 	"github.com/tenure-k8s/tenure/pkg/engine/replica"
@@ -23,14 +24,20 @@ type Directory struct {
 	TenantInformer        cache.SharedIndexInformer
 	OwnerInformer         cache.SharedIndexInformer
 	ConfigurationInformer cache.SharedIndexInformer
+	// Capsule is set if those three hold Capsule's objects, and not those of our own store.
+	Capsule *beside.Reader
 
 	ownersChanged func(tenant string)
+	listeners     []func()
+	awaited       awaited
 	impersonation atomic.Pointer[impersonation]
 
 	mu sync.Mutex
 	// roster is nil if it is out of date, and consulted is set once there has been one.
 	roster    *Roster
 	consulted bool
+	// failures says, by resource, why Capsule's objects cannot be read.
+	failures map[string]string
 }
 
 // New must be called before the informers start.
@@ -40,9 +47,13 @@ func New(namespaces *Namespaces, own capsuleinformers.Interface) (*Directory, er
 		TenantInformer:        own.Tenants().Informer(),
 		OwnerInformer:         own.TenantOwners().Informer(),
 		ConfigurationInformer: own.CapsuleConfigurations().Informer(),
-		ownersChanged:         func(string) {},
 	}
-	return d, errors.Join(loop.OnChange(d.OwnerInformer, d.ownerChanged), loop.OnChange(d.ConfigurationInformer, d.configurationChanged))
+	return d, d.followRoster()
+}
+
+func (d *Directory) followRoster() error {
+	d.ownersChanged = func(string) {}
+	return errors.Join(loop.OnChange(d.OwnerInformer, d.ownerChanged), loop.OnChange(d.ConfigurationInformer, d.configurationChanged))
 }
 
 // Tenant returns nil if there is none of that name.

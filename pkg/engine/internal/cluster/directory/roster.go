@@ -17,6 +17,8 @@ type Roster struct {
 	persona.Roster
 	// owners caches Owners, so that all TenantOwners are searched once per Tenant and not once per namespace.
 	owners sync.Map
+	// reported is set beside Capsule, whose status also lists the ServiceAccounts that it has promoted to owners.
+	reported bool
 }
 
 type knownOwners struct {
@@ -27,6 +29,9 @@ type knownOwners struct {
 
 // Owners returns a Tenant's effective owners: sorted, and each once with all its roles.
 func (r *Roster) Owners(tenant *capsule.Tenant) []capsule.Owner {
+	if r.reported && len(tenant.Status.Owners) > 0 {
+		return tenant.Status.Owners
+	}
 	value, _ := r.owners.Load(tenant.Name)
 	known, ok := value.(knownOwners)
 	if !ok || known.uid != tenant.UID || known.generation != tenant.Generation {
@@ -41,7 +46,7 @@ func (d *Directory) Roster() *Roster {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.roster == nil {
-		d.roster, d.consulted = &Roster{Roster: persona.NewRoster(d.Configuration(), List[capsule.TenantOwner](d.OwnerInformer))}, true
+		d.roster, d.consulted = &Roster{Roster: persona.NewRoster(d.Configuration(), List[capsule.TenantOwner](d.OwnerInformer)), reported: d.Capsule != nil}, true
 	}
 	return d.roster
 }

@@ -30,10 +30,8 @@ func (r *Reconciler) confirmAccounts(ctx context.Context, p *plan) error {
 	if p.object.named.Name != "" {
 		return nil
 	}
-	stored, err := r.Client.CapsuleConfigurations().Get(ctx, capsule.DefaultConfigurationName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		stored = nil
-	} else if err != nil {
+	stored, err := r.currentConfiguration(ctx)
+	if err != nil {
 		return fmt.Errorf("read the default accounts: %w", err)
 	}
 	if chosen, err := validation.ReadImpersonation(stored); err != nil || p.accountsErr != nil || r.Accounts.With(chosen) != p.accounts ||
@@ -43,10 +41,26 @@ func (r *Reconciler) confirmAccounts(ctx context.Context, p *plan) error {
 	return nil
 }
 
+// currentConfiguration reads no cache. It returns nil if there is no configuration.
+func (r *Reconciler) currentConfiguration(ctx context.Context) (*capsule.CapsuleConfiguration, error) {
+	if reader := r.Directory.Capsule; reader != nil {
+		return reader.Configuration(ctx)
+	}
+	stored, err := r.Client.CapsuleConfigurations().Get(ctx, capsule.DefaultConfigurationName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return stored, err
+}
+
 func (r *Reconciler) configurationChanged(before, after *capsule.CapsuleConfiguration) {
 	if cmp.Or(after, before).Name != capsule.DefaultConfigurationName || before != nil && after != nil && sameMetadata(&before.ObjectMeta, &after.ObjectMeta) {
 		return
 	}
+	r.queueAll()
+}
+
+func (r *Reconciler) queueAll() {
 	for _, run := range r.allRuns() {
 		r.queue.Add(run.key())
 	}

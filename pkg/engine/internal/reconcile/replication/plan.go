@@ -61,7 +61,7 @@ func (r *Reconciler) newPlan(object *replication, program *replica.Program) *pla
 // neededBy returns the authority that a replication would run with now.
 func (r *Reconciler) neededBy(object *replication, accounts account.Defaults) capsule.ReplicationAuthority {
 	tenant := cmp.Or(r.Directory.TenantOf(object.Namespace), &capsule.Tenant{})
-	return accounts.Needed(object.Namespace, object.named.Name != "", tenant.Name, tenant.UID)
+	return accounts.Needed(object.Namespace, object.named.Name != "", tenant.Name, account.TenantUID(tenant))
 }
 
 func (p *plan) deleting() bool { return p.Program == nil }

@@ -25,6 +25,7 @@ func (r *Reconciler) watch() error {
 			run.wake(slot)
 		}
 	})
+	r.Directory.OnKnowledgeChange(r.queueAll)
 	return errors.Join(
 		loop.OnChange(r.Namespaced, func(before, after *capsule.TenantResource) {
 			r.replicationChanged(fromNamespaced(before), fromNamespaced(after))

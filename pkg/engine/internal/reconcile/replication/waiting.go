@@ -2,8 +2,10 @@ package replication
 
 import (
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
@@ -11,6 +13,9 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/health"
 	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 )
+
+// reasonTenantsUnknown is the reason of Ready while a replication waits for its Tenants.
+const reasonTenantsUnknown = "TenantsUnknown"
 
 // hold is the reason why nothing may be applied or pruned. failure is empty for a cordon.
 type hold struct {
@@ -24,6 +29,9 @@ func (h *hold) Error() string { return h.failure }
 func (r *Reconciler) holdOn(run *run, object *replication) *hold {
 	if object.Spec.Cordoned {
 		return &hold{}
+	}
+	if why := r.unknownTenants(object); why != "" {
+		return &hold{failure: why, reason: reasonTenantsUnknown}
 	}
 	accounts, err := r.accountsFor(object)
 	if err != nil {
@@ -54,6 +62,25 @@ func (r *Reconciler) holdOn(run *run, object *replication) *hold {
 		}
 	}
 	return nil
+}
+
+// unknownTenants says why the Tenants that a replication depends on are unknown, or returns nothing.
+func (r *Reconciler) unknownTenants(object *replication) string {
+	if why := r.Directory.Unknown(); why != "" {
+		return "nothing is applied or pruned until Capsule's Tenants can be read: " + why
+	}
+	awaited := r.Directory.Awaited()
+	if awaited.Len() == 0 {
+		return ""
+	}
+	needed := sets.New(replica.TenantName(r.Directory.Namespace(object.Namespace)))
+	for _, entry := range r.Ledger.OfParent(object.UID) {
+		needed.Insert(entry.Destination.Tenant)
+	}
+	if missing := sets.List(needed.Intersection(awaited)); len(missing) > 0 {
+		return "nothing is applied or pruned until these Tenants are imported or created again: " + strings.Join(bounded(missing, maxUnhealthy), ", ")
+	}
+	return ""
 }
 
 func dependencies(object *replication) []key {

@@ -83,7 +83,7 @@ func (r *Reconciler) EnsureExecutor(ctx context.Context, tenant, namespace strin
 // maintainExecutor updates an existing executor to match its Tenant. It does not create one.
 func (r *Reconciler) maintainExecutor(ctx context.Context, tenant string) error {
 	parent := parentOf(tenant)
-	if len(r.Ledger.Slots(parent.UID)) == 0 {
+	if len(r.Ledger.Slots(parent.UID)) == 0 || !r.knows(tenant) {
 		return nil
 	}
 	r.provision(ctx, tenant)
@@ -106,10 +106,14 @@ func (r *Reconciler) provision(ctx context.Context, tenant string) {
 	ctx = fair.NewContext(ctx, fair.Share{Owner: owner, Lane: "executor " + tenant})
 
 	wanted := r.wantedSlots(tenant)
+	slots := wanted
+	if r.knows(tenant) {
+		slots = wanted.Union(sets.New(r.Ledger.Slots(parent.UID)...))
+	}
 	var placed sync.Map
 	var group errgroup.Group
 	group.SetLimit(r.Concurrency)
-	for slot := range wanted.Union(sets.New(r.Ledger.Slots(parent.UID)...)) {
+	for slot := range slots {
 		if _, ready := state.ready.Load(slot); ready && wanted.Has(slot) {
 			continue
 		}

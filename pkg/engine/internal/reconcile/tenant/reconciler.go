@@ -116,6 +116,10 @@ func New(config Config) (*Reconciler, error) {
 		members: members{locks: keymutex.NewHashed(memberLocks), failures: map[string]map[string]string{}},
 	}
 	config.Applier.OnDrift(marks.Tenants, r.drifted)
+	directory.OnKnowledgeChange(r.wakeExecutors)
+	if directory.Capsule != nil {
+		return r, r.watchBesideCapsule()
+	}
 	directory.OnOwnersChange(r.wakeTenant)
 	return r, errors.Join(
 		loop.OnChange(directory.TenantInformer, r.tenantChanged),
@@ -190,6 +194,11 @@ func (r *Reconciler) wakeRoster() { r.roster.AddAfter(struct{}{}, statusDelay) }
 
 // Run reconciles until ctx ends. The informers must have synced.
 func (r *Reconciler) Run(ctx context.Context) {
+	if r.Directory.Capsule != nil {
+		r.wakeExecutors()
+		r.queue.Run(ctx, workers, r.maintainExecutor)
+		return
+	}
 	r.disownAll(ctx)
 	for _, parent := range r.Ledger.Parents() {
 		if parent.Family == marks.Tenants {
