@@ -123,6 +123,9 @@ func (r *Reconciler) syncHolding(ctx context.Context, h holding, namespace strin
 		list[i] = wanted{contents[i], strconv.Itoa(i), watch.Hash(item.Raw)}
 	}
 	p := placement{holding: h, tenant: spec.Name, namespace: namespace}
+	if err := r.inherit(ctx, p, spec.Tenant, list); err != nil {
+		return err
+	}
 	if h.ObjectKind == tenantspec.NetworkPolicies {
 		if copies := bridges(spec.Name, list, r.held(h, namespace)); len(copies) > 0 {
 			if _, err := r.keep(ctx, p, copies); err != nil {
