@@ -71,7 +71,7 @@ func (o *Options) joinCluster(ctx context.Context, clock clock.PassiveClock, sto
 	if _, err := cert.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	policy := protection.Config{Families: o.served().families(), ServerUsername: self.Status.UserInfo.Username}
+	policy := protection.Config{Families: o.served().families(), ServerUsername: self.Status.UserInfo.Username, BesideCapsule: o.names.BesideCapsule()}
 	return &cluster{
 		config: config, client: client, apiServices: apiServices,
 		policy:  registration.Policy{Cluster: client, Config: policy},

@@ -77,7 +77,7 @@ func (e *Engine) Preview(ctx context.Context, proposed, stored runtime.Object, l
 	}
 	applier := &apply.Applier{Config: apply.Config{
 		Ledger: book, Clients: clients.identities, Kinds: clients.kinds, Cluster: watch.Cluster{Client: clients.metadata},
-		Clock: e.config.Clock, Concurrency: e.config.Concurrency, MemberOf: tenants.MemberOf,
+		Clock: e.config.Clock, Concurrency: e.config.Concurrency, MemberOf: tenants.MemberOf, BesideCapsule: e.config.Names.BesideCapsule(),
 	}}
 	if parent, ok := stored.(metav1.Object); ok {
 		applier.ResolveAliasesOf(ctx, book.OfParent(parent.GetUID()))

@@ -135,6 +135,8 @@ func (e *Engine) newTerm(ctx context.Context, book *ledger.Ledger, lease *lease)
 		Concurrency: config.Concurrency,
 		Admit:       t.admit,
 		FieldsLeft:  t.reportFieldsLeft,
+
+		BesideCapsule: config.Names.BesideCapsule(),
 	})
 	t.sources = watch.NewSources(ctx, t.applier.Cluster)
 	t.notifier = notify.New(notify.Config{

@@ -63,7 +63,7 @@ func ManagerFamily(manager string) Family {
 		return Permits
 	case strings.HasPrefix(manager, tenantManagerPrefix):
 		return Tenants
-	case replicationManager.MatchString(manager):
+	case replicationManager.MatchString(manager) || IsBesideManager(manager):
 		return Replications
 	}
 	return ""

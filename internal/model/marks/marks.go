@@ -20,7 +20,7 @@ const (
 	Permits      Family = "resource-permit"
 	Tenants      Family = "tenant"
 
-	// LegacyReplications is Capsule's other spelling of Replications. It is read, never written.
+	// LegacyReplications is Capsule's other spelling of Replications. It is written only when a copy goes back to Capsule.
 	LegacyReplications Family = "replications"
 )
 

@@ -22,7 +22,7 @@ func (e *exam) checkProtection(ctx context.Context) {
 		e.add(unknown, protection.PolicyName, "cannot tell which APIs it has to guard", "Run this as someone who may get APIServices.")
 		return
 	}
-	var config protection.Config
+	config := protection.Config{BesideCapsule: e.own.BesideCapsule()}
 	if e.uses[replications] == enabled {
 		config.Families = append(config.Families, marks.Replications)
 	}

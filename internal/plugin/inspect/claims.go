@@ -11,12 +11,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
+	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 )
 
 // findParents traces field managers to parents. A manager's name holds only a
 // hash or a UID, so the parents have to be listed.
 func (q *inquiry) findParents(ctx context.Context, object *metav1.PartialObjectMetadata) {
+	if beside := q.cluster.Served(capsule.SchemeGroupVersion) != capsule.SchemeGroupVersion; beside && marks.Read(object.Labels, object.Annotations).OfCapsule() {
+		q.add(managedBy, "", "by Capsule, according to its labels, so Tenure leaves it alone")
+		return
+	}
 	managers := map[marks.Family][]string{}
 	for _, entry := range object.ManagedFields {
 		if family := marks.ManagerFamily(entry.Manager); family != "" {
@@ -49,7 +54,7 @@ func (q *inquiry) trace(ctx context.Context, object *metav1.PartialObjectMetadat
 				if kind == permitKind {
 					return manager == marks.PermitManager(candidate.UID)
 				}
-				return strings.HasPrefix(manager, marks.ReplicationPrefix(candidate.Namespace, candidate.Name))
+				return marks.IsManagerOf(manager, candidate.Namespace, candidate.Name)
 			})
 			if len(managers) < before {
 				q.explainClaim(ctx, parent{q.cluster, kind, candidate.Namespace, candidate.Name})

@@ -20,6 +20,8 @@ type Config struct {
 	Families []marks.Family
 	// ServerUsername is the server's own identity, which removes stranded marks.
 	ServerUsername string
+	// BesideCapsule leaves Capsule's objects alone. They have the same labels as ours.
+	BesideCapsule bool
 }
 
 // Policy returns the policy, with every default filled in.
@@ -37,12 +39,16 @@ func (c Config) Policy() *admissionv1.ValidatingAdmissionPolicy {
 			},
 		},
 	}}
+	conditions := []admissionv1.MatchCondition{{Name: "not-exempt", Expression: c.notExempt()}}
+	if c.BesideCapsule {
+		conditions = append(conditions, admissionv1.MatchCondition{Name: "not-capsules", Expression: namesItself()})
+	}
 	return &admissionv1.ValidatingAdmissionPolicy{
 		ObjectMeta: metav1.ObjectMeta{Name: PolicyName},
 		Spec: admissionv1.ValidatingAdmissionPolicySpec{
 			FailurePolicy:    new(admissionv1.Fail),
 			MatchConstraints: constraints,
-			MatchConditions:  []admissionv1.MatchCondition{{Name: "not-exempt", Expression: c.notExempt()}},
+			MatchConditions:  conditions,
 			Variables:        c.variables(),
 			Validations:      validations(),
 		},

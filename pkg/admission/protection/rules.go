@@ -17,6 +17,13 @@ import (
 const target = `request.kind.group + "/" + request.kind.kind + "/" +
   oldObject.metadata.?namespace.orValue("") + "/" + oldObject.metadata.name`
 
+// namesItself is true of an object that has marks of ours, or is about to get some. Capsule never names
+// the target, and in its copy of one of our objects the annotation names the original.
+func namesItself() string {
+	return fmt.Sprintf(`[oldObject, object].exists(o, o != null && o.metadata.?annotations[?%q].orValue("") ==
+  %s)`, marks.Target, target)
+}
+
 // onlyFinalizers compares every field, since the policy does not know the kind.
 const onlyFinalizers = `object.metadata.?finalizers.orValue([]) != oldObject.metadata.?finalizers.orValue([]) &&
   object.all(k, k == "metadata" || k in oldObject && object[k] == oldObject[k]) &&

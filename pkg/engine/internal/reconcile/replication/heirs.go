@@ -26,7 +26,7 @@ type prospect struct {
 // If it is not yet known what another replication wants, it keeps all objects and reports that.
 func (r *run) bequeath(ctx context.Context, p *plan, drops []*ledger.Entry) (remaining []*ledger.Entry, undecided bool) {
 	first := slices.IndexFunc(drops, r.soleOwnerDeletes)
-	if first < 0 {
+	if first < 0 || p.handsBack() {
 		return drops, false
 	}
 	heirs, undecided := r.possibleHeirs(p)

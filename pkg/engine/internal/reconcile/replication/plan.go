@@ -66,6 +66,11 @@ func (r *Reconciler) neededBy(object *replication, accounts account.Defaults) ca
 
 func (p *plan) deleting() bool { return p.Program == nil }
 
+// handsBack reports whether the replication's objects go to Capsule, and are not pruned.
+func (p *plan) handsBack() bool {
+	return p.deleting() && p.object.Annotations[marks.ToCapsule] == "true"
+}
+
 func destinationOf(it *replica.Iteration) ledger.Destination {
 	return ledger.Destination{Tenant: it.Tenant, Namespace: it.Namespace}
 }
@@ -78,8 +83,12 @@ func (p *plan) retired(slot ledger.Slot) bool {
 
 // batch is the work for a selected destination.
 func (p *plan) batch(w *renderer) apply.Batch {
+	parent := apply.Parent{Parent: p.parent, Identity: p.account.Username()}
+	if p.object.Annotations[marks.FromCapsule] == "true" {
+		parent.FromCapsule = p.object.CreationTimestamp.Time
+	}
 	return apply.Batch{
-		Parent:         apply.Parent{Parent: p.parent, Identity: p.account.Username()},
+		Parent:         parent,
 		Destination:    destinationOf(w.it),
 		Render:         w.render,
 		Retired:        p.retired,

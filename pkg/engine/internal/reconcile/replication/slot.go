@@ -127,7 +127,7 @@ func (r *run) pruneAs(ctx context.Context, p *plan, slot ledger.Slot, username s
 		// If the executor lacks its binding, the items will say so.
 		_ = r.ensureAccount(ctx, p, username, slot.Namespace)
 	}
-	return r.reconciler.Applier.Prune(ctx, apply.Parent{Parent: r.parent, Identity: username}, entries)
+	return r.reconciler.Applier.Prune(ctx, apply.Parent{Parent: r.parent, Identity: username, ToCapsule: p.handsBack()}, entries)
 }
 
 // abandonIfHopeless gives up the claims that could not be ended while the

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -153,9 +152,8 @@ func (r *run) sourceChanged(change load.Change) {
 // wakeFor wakes slots because an object has changed, unless the replication changed it itself.
 func (r *run) wakeFor(target ledger.Target, object metav1.Object, slots []ledger.Slot) {
 	r.reconciler.Applier.UnlessOwnWrite(r.parent, target, object.GetResourceVersion(), func() {
-		prefix := marks.ReplicationPrefix(r.parent.Namespace, r.parent.Name)
 		wrote := slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-			return strings.HasPrefix(entry.Manager, prefix)
+			return marks.IsManagerOf(entry.Manager, r.parent.Namespace, r.parent.Name)
 		})
 		claims := slices.ContainsFunc(r.reconciler.Ledger.OnTarget(target), func(entry *ledger.Entry) bool { return entry.Parent.UID == r.parent.UID })
 		// An object with our field manager and no claim left is one that we have just deleted.

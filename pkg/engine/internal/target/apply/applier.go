@@ -24,6 +24,10 @@ type Parent struct {
 	Identity string
 	// Until is when the parent's claims are due to end, if ever.
 	Until time.Time
+	// FromCapsule is when the parent took the place of a replication of Capsule's, if it did.
+	FromCapsule time.Time
+	// ToCapsule is set if Prune is to leave the objects to Capsule, whatever their policy says.
+	ToCapsule bool
 }
 
 // Config holds what an Applier works with.
@@ -35,6 +39,8 @@ type Config struct {
 	Clock   clock.WithTicker
 	// Concurrency bounds the targets of one batch that are worked on at a time.
 	Concurrency int
+	// BesideCapsule is set if Capsule runs in the cluster, so that what has its marks must be left alone.
+	BesideCapsule bool
 	// MemberOf, if set, names the Tenant that a namespace belongs to, if any.
 	MemberOf func(namespace string) string
 	// Admit, if set, may refuse a parent a number of new ledger entries.

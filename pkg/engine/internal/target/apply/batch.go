@@ -17,6 +17,7 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/fields"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/health"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/plan"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/redact"
 )
 
@@ -88,7 +89,9 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 	}
 	endpoint, clientErr := a.endpoint(parent.Identity, resource, target)
 	endpoint.answers = detail(object.Health.ReadsContent())
+	a.Ledger.Resolve(target, content.GroupVersionKind().Version)
 	w := &write{
+		capsule:  plan.Capsule{Beside: a.BesideCapsule, Moved: parent.FromCapsule},
 		applier:  a,
 		object:   object,
 		endpoint: endpoint,
@@ -101,6 +104,9 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 			Content: watch.Hash(append(encoded, parent.UID...)),
 		},
 	}
+	if a.usesBesideManager(parent, target) {
+		w.wanted.Manager = plan.BesideManager(&w.wanted)
+	}
 	if object.Policy.Once {
 		w.wanted.Written = watch.Hash(append(encoded, target.Mark()...))
 	}
@@ -108,7 +114,6 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 		w.wanted.SetAlias(aliasOf(content, object.Names))
 		w.endpoint.shown = w.wanted.Shown().Target
 	}
-	a.Ledger.Resolve(target, w.wanted.Version)
 	return w
 }
 

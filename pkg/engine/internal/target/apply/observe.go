@@ -106,6 +106,9 @@ func (w *write) decide(seen observation) (step, error) {
 	if w.entry.State == ledger.Listed {
 		f.Own = plan.Recognize(f.Wanted, seen.live)
 	}
+	if f.Capsule, f.OwnedByCapsule = w.capsule, w.capsule.Owns(&w.entry, seen.live); f.OwnedByCapsule {
+		f.Own = nil
+	}
 	last, now := w.entry, f.Wanted.Since
 	losses := plan.CountLosses(&last, f, now)
 	f.Written, f.Pausing, f.Wanted.Losses.Count = w.written(), now.Before(losses.RetryAt), losses.Count

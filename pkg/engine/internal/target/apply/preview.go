@@ -99,6 +99,9 @@ func (p *Previewer) show(ctx context.Context, w *write, batch []*write) capsule.
 	}
 	r, err := w.rehearse(ctx)
 	if err != nil {
+		if w.awaitsCapsule(err) {
+			return capsule.PreviewTarget{Action: capsule.PreviewAdopt, Message: "Capsule must let go of it first"}
+		}
 		if i := slices.IndexFunc(batch, func(other *write) bool { return other != w && other.supplies(w, err) }); i >= 0 {
 			return p.unchecked(w, "it needs "+batch[i].wanted.Shown().Target.String()+", which the same pass creates")
 		}

@@ -33,6 +33,9 @@ func IsLingering(err error) bool {
 // Prune ends entries, each by the policy that it recorded. An entry that cannot be
 // ended stays in the ledger as failed, and is returned with its error.
 func (a *Applier) Prune(ctx context.Context, parent Parent, entries []*ledger.Entry) map[*ledger.Entry]error {
+	if parent.ToCapsule {
+		return a.eachTarget(ctx, parent, entries, (*cleanup).handBack)
+	}
 	return a.eachTarget(ctx, parent, entries, (*cleanup).end)
 }
 

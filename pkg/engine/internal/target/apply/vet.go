@@ -16,7 +16,7 @@ func (w *write) decideAndVet(ctx context.Context, seen observation) (step, error
 	before, book := w.entry, w.applier.Ledger
 	s, err := w.decide(seen)
 	// The ledger may hold an intent of this very write that was refused, so w.entry stands in for it.
-	if !s.Doubtful(append(w.others(), &before), book.Since()) {
+	if !s.Doubtful(append(w.others(), &before), book.Since()) || w.capsule.Left(seen.live) {
 		return s, err
 	}
 	if s.Own != nil {

@@ -38,6 +38,7 @@ type write struct {
 	applier  *Applier
 	object   Object
 	endpoint endpoint
+	capsule  plan.Capsule
 	// problem fails the write before any request.
 	problem error
 	// wanted is the entry that the object asks for.
@@ -199,6 +200,9 @@ func marksOf(claim ledger.Entry, others []*ledger.Entry) amendment {
 }
 
 func (w *write) apply(ctx context.Context, s step) error {
+	if err := w.inherit(ctx, s); err != nil {
+		return err
+	}
 	s, err := w.fit(ctx, s)
 	if err != nil {
 		return err
@@ -319,6 +323,10 @@ func (w *write) rehearse(ctx context.Context) (r rehearsal, err error) {
 	if w.problem != nil {
 		return r, w.problem
 	}
+	if !w.capsule.Moved.IsZero() {
+		// The move may be still to come, and Capsule will then let go of all that it has made so far.
+		w.capsule.Moved = w.applier.Clock.Now()
+	}
 	for range maxAttempts {
 		w.recall()
 		if r.step, err = w.readAndDecide(ctx, wholeObject); errors.Is(err, errMoved) {
@@ -327,7 +335,7 @@ func (w *write) rehearse(ctx context.Context) (r rehearsal, err error) {
 			return r, err
 		}
 		var result metav1.Object
-		if r.step, err = w.fit(ctx, r.step); err == nil {
+		if r.step, err = w.fit(ctx, r.asInherited()); err == nil {
 			result, err = w.send(ctx, r.step, asDryRun)
 		}
 		if r.result, _ = result.(*unstructured.Unstructured); moved(err) || errors.Is(err, errMoved) {

@@ -64,6 +64,9 @@ type Facts struct {
 	// Planted names a field of Live that the family did not write, although the marks
 	// say that it created the object. The marks then do not count.
 	Planted string
+	Capsule Capsule
+	// OwnedByCapsule is set if Live belongs to the Capsule that runs beside us.
+	OwnedByCapsule bool
 }
 
 // Step is the decision about one wanted object.
@@ -97,6 +100,8 @@ func Decide(f Facts) (Step, error) {
 		s.Action = Create
 	case f.Live.Deleting:
 		return s, ErrBeingDeleted
+	case f.OwnedByCapsule:
+		return s, fmt.Errorf("object %s exists and cannot be adopted: %w", objectName(&f.Wanted), ErrCapsules)
 	case protector != "":
 		return s, fmt.Errorf("object %s is protected by %s", objectName(&f.Wanted), protector)
 	case f.Planted != "" && !s.Claim.Policy.Merge:
@@ -134,7 +139,7 @@ func (f Facts) nextClaim() ledger.Entry {
 		claim.Created = ownMarks(claim.Target, f.Live).Creator() == family ||
 			slices.ContainsFunc(f.Others, func(other *ledger.Entry) bool { return other.Created && other.Parent.Family == family })
 	}
-	return claim
+	return f.Capsule.limit(claim)
 }
 
 // inEveryNamespace reports whether Kubernetes creates the target in each new namespace.

@@ -144,8 +144,12 @@ func keepFamily(set *marks.Set, live marks.Set, family marks.Family) {
 // ownMarks returns the marks of a live object. It returns none if they name another
 // object, as they do on a copy of one of ours. Marks from Capsule name no object.
 func ownMarks(target ledger.Target, live *watch.Object) marks.Set {
-	if named := live.Marks[marks.MarkTarget]; named != "" && named != target.Mark() {
-		return marks.Set{}
+	switch named := live.Marks[marks.MarkTarget]; {
+	case named == "" || named == target.Mark():
+		return live.Marks
+	case marks.Family(live.Marks[marks.MarkCreatedBy]) == marks.LegacyReplications:
+		// Capsule has copied one of our objects with its marks, and has then set this one itself.
+		return marks.Set{marks.MarkCreatedBy: live.Marks[marks.MarkCreatedBy]}
 	}
-	return live.Marks
+	return marks.Set{}
 }
