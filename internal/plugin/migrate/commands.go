@@ -10,6 +10,6 @@ import (
 // Commands returns migrate.
 func Commands(env *cli.Env) []*cobra.Command {
 	command := &cobra.Command{Use: "migrate", Short: "Move a replication or the whole cluster from Capsule to Tenure"}
-	command.AddCommand(replicationCommand(env))
+	command.AddCommand(replicationCommand(env), clusterCommand(env))
 	return []*cobra.Command{command}
 }
