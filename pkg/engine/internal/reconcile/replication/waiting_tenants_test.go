@@ -18,7 +18,7 @@ func TestNothingIsPrunedForATenantThatIsAwaited(t *testing.T) {
 			Stored: []byte(`{"source":"crd"}`), Save: func([]byte) {}, InUse: func() sets.Set[string] { return sets.New("shop") },
 		}))
 		f.restart()
-		f.apply("others", "tenantSelector: {matchLabels: {name: lab}}, "+raw("y"))
-		f.did("apply ConfigMap c/y")
+		f.apply("others", "tenantSelector: {matchLabels: {name: lab}}, "+raw("z"))
+		f.did("apply ConfigMap c/z")
 	})
 }
