@@ -51,7 +51,7 @@ build:
 
 # Starts a cluster with Tenure in the background, or restarts Tenure after an edit.
 up: build localcluster
-	@$(LOCALCLUSTER) up
+	@$(LOCALCLUSTER) up $(FLAGS)
 
 # Stops the cluster and keeps its data.
 down: localcluster

@@ -27,9 +27,10 @@ func main() {
 }
 
 func run(opts localcluster.Options, args []string) error {
-	if len(args) != 1 {
-		return errors.New("usage: localcluster [flags] up|control-plane|down")
+	if len(args) == 0 || len(args) > 1 && args[0] != "up" {
+		return errors.New("usage: localcluster [flags] up [the server's flags] | control-plane | down")
 	}
+	opts.ServerFlags = args[1:]
 	cluster, err := localcluster.Open(opts)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	genericapiserver "k8s.io/apiserver/pkg/server"
@@ -34,11 +35,11 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 	}
 	webhooks := &registration.Webhooks{Cluster: s.cluster.client}
 	a := &admission{
-		keeper:    registration.NewKeeper("admission-webhooks", s.clock, webhooks.Sync),
+		keeper:    registration.NewKeeper("admission-webhooks", s.clock, s.whileNamesHold(webhooks.Sync)),
 		informers: externalversions.NewSharedInformerFactory(own, 0),
 	}
 	a.reach = &reach{cluster: s.cluster.client.Discovery().RESTClient(), regained: a.keeper.Trigger}
-	webhooks.Hooks, err = s.options.served().hooks(review.Environment{
+	hooks, err := s.options.served().hooks(review.Environment{
 		Cluster:          s.cluster.client,
 		Metadata:         objects,
 		ClusterInformers: config.SharedInformerFactory,
@@ -56,10 +57,12 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 		RulesOnlyWarn:    s.options.rulesOnlyWarn,
 		Names:            s.options.names,
 		Refusals:         s.refusals,
-	})
+	}, s.capsuleHasTenants)
 	if err != nil {
 		return nil, fmt.Errorf("build the webhooks: %w", err)
 	}
+	webhooks.Hooks = append(slices.Clip(hooks), s.cluster.apiServices.Guard())
+	s.cluster.apiServices.OnClash = a.keeper.Trigger
 	registered := config.SharedInformerFactory.Admissionregistration().V1()
 	return a, errors.Join(
 		a.keeper.Watch(registered.ValidatingWebhookConfigurations().Informer(), review.ConfigurationPrefix),
@@ -68,7 +71,7 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 		a.keeper.Watch(registered.ValidatingAdmissionPolicyBindings().Informer(), review.ConfigurationPrefix),
 		a.keeper.Watch(config.SharedInformerFactory.Rbac().V1().ClusterRoleBindings().Informer(), review.ProvisionerBinding),
 		s.api.AddReadyzChecks(a.keeper),
-		review.Install(s.api, webhooks.Hooks),
+		review.Install(s.api, hooks),
 	)
 }
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
-	"github.com/tenure-k8s/tenure/internal/server/registration"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/pkg/admission/accountguard"
 	"github.com/tenure-k8s/tenure/pkg/admission/freeze"
 	"github.com/tenure-k8s/tenure/pkg/admission/namespaces"
@@ -25,13 +25,16 @@ import (
 // api is a group version that the server can serve.
 type api struct {
 	groupVersion schema.GroupVersion
-	// flag switches it on and off, and kinds completes that flag's help. An API without kinds shares the flag of another.
-	flag, kinds string
+	// name is its word in flags and chart values, and kinds completes their help. An API without kinds shares the
+	// switch of another, and has only one group version.
+	name, kinds string
 	storage     func(registry.Dependencies) (*genericapiserver.APIGroupInfo, error)
 	// families are those whose marks its parents write.
 	families []marks.Family
 	// hooks build the admission webhooks that come with it.
 	hooks []hookBuilder
+	// tenancy build those that are left to Capsule when that has the Tenants.
+	tenancy []hookBuilder
 }
 
 type hookBuilder func(review.Environment) ([]review.Hook, error)
@@ -43,30 +46,46 @@ func single(build func(review.Environment) (review.Hook, error)) hookBuilder {
 	}
 }
 
+// unless builds hooks that want nothing registered while off is true.
+func unless(off func() bool, build hookBuilder) hookBuilder {
+	return func(env review.Environment) ([]review.Hook, error) {
+		hooks, err := build(env)
+		for i, hook := range hooks {
+			hooks[i].Webhooks = func() review.Webhooks {
+				if off() {
+					return review.Webhooks{}
+				}
+				return hook.Webhooks()
+			}
+		}
+		return hooks, err
+	}
+}
+
 type apiList []api
 
 // apis is everything that the server can serve. The shipped ClusterRole must
 // name the APIService of each. A group's preferred version comes first.
 var apis = apiList{{
 	groupVersion: capsule.SchemeGroupVersion,
-	flag:         "enable-replications",
+	name:         "replications",
 	kinds:        "Tenants, TenantResources and GlobalTenantResources",
 	storage:      registry.CapsuleGroup,
 	families:     []marks.Family{marks.Replications, marks.Tenants},
-	hooks:        []hookBuilder{namespaces.New, workloads.New},
+	tenancy:      []hookBuilder{namespaces.New, workloads.New},
 }, {
 	groupVersion: addons.SchemeGroupVersion,
-	flag:         "enable-permits",
+	name:         "permits",
 	kinds:        "PermitRecords, and ResourcePermits and their templates",
 	storage:      registry.PermitGroup,
 	families:     []marks.Family{marks.Permits},
 }, {
 	groupVersion: tenure.SchemeGroupVersion,
-	flag:         "enable-permits",
+	name:         "permits",
 	storage:      registry.RecordGroup,
 }, {
 	groupVersion: addonsalpha.SchemeGroupVersion,
-	flag:         "enable-windows",
+	name:         "windows",
 	kinds:        "ChangeWindows",
 	storage:      registry.WindowGroup,
 	hooks:        []hookBuilder{single(freeze.New)},
@@ -84,36 +103,16 @@ func (l apiList) has(gv schema.GroupVersion) bool {
 	return slices.Contains(l.groupVersions(), gv)
 }
 
-func (l apiList) families() []marks.Family {
+func (l apiList) families(own names.Own) []marks.Family {
 	var all []marks.Family
 	for _, a := range l {
 		all = append(all, a.families...)
 	}
-	return all
+	return slices.DeleteFunc(all, func(family marks.Family) bool { return family == marks.Tenants && own.BesideCapsule() })
 }
 
-// registrations ends with the review API. That is always served, so that no
-// switch can leave its APIService without a server.
-func (l apiList) registrations() []registration.API {
-	var all []registration.API
-	for _, a := range l {
-		all = append(all, registration.API{GroupVersion: a.groupVersion, Flag: a.flag})
-	}
-	return append(all, registration.API{GroupVersion: review.GroupVersion})
-}
-
-// unserved returns the APIs that are off because another one is. Whoever switches that off
-// deletes its APIService, and need not know of these.
-func (l apiList) unserved() (off []registration.API) {
-	for _, a := range apis {
-		if a.kinds == "" && !l.has(a.groupVersion) {
-			off = append(off, registration.API{GroupVersion: a.groupVersion, Flag: a.flag})
-		}
-	}
-	return off
-}
-
-func (l apiList) hooks(env review.Environment) ([]review.Hook, error) {
+// hooks builds the hooks. Those of tenancy want nothing registered while capsuleHasTenants is true.
+func (l apiList) hooks(env review.Environment, capsuleHasTenants func() bool) ([]review.Hook, error) {
 	var builders []hookBuilder
 	// Permits and windows share this one.
 	if l.has(addons.SchemeGroupVersion) || l.has(addonsalpha.SchemeGroupVersion) {
@@ -121,6 +120,11 @@ func (l apiList) hooks(env review.Environment) ([]review.Hook, error) {
 	}
 	for _, a := range l {
 		builders = append(builders, a.hooks...)
+		for _, build := range a.tenancy {
+			if !env.Names.BesideCapsule() {
+				builders = append(builders, unless(capsuleHasTenants, build))
+			}
+		}
 	}
 	var all []review.Hook
 	for _, build := range builders {
@@ -149,15 +153,13 @@ func (l apiList) groups(dependencies registry.Dependencies) ([]*genericapiserver
 	return registry.MergeGroups(all...), nil
 }
 
-func (l apiList) install(server *genericapiserver.GenericAPIServer, dependencies registry.Dependencies) error {
+func (l apiList) install(server *genericapiserver.GenericAPIServer, config *genericapiserver.Config, dependencies registry.Dependencies) error {
 	groups, err := l.groups(dependencies)
 	if err != nil {
 		return err
 	}
-	for _, group := range groups {
-		if err := server.InstallAPIGroup(group); err != nil {
-			return fmt.Errorf("install %s: %w", group.PrioritizedVersions[0].Group, err)
-		}
+	if err := registry.Install(server, config, dependencies.Names, groups); err != nil {
+		return fmt.Errorf("install the APIs: %w", err)
 	}
 	return legacyregistry.CustomRegister(newUnreadableCollector(groups))
 }

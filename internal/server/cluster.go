@@ -18,6 +18,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/server/certificate"
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 	"github.com/tenure-k8s/tenure/pkg/admission/protection"
+	"github.com/tenure-k8s/tenure/pkg/admission/review"
 )
 
 const joinTimeout = 30 * time.Second
@@ -48,8 +49,6 @@ func (o *Options) joinCluster(ctx context.Context, clock clock.PassiveClock, sto
 	}
 	cert := o.certificate(client, clock)
 	apiServices, err := registration.NewAPIServices(config, registration.APIServiceConfig{
-		APIs:        o.served().registrations(),
-		Unserved:    o.served().unserved(),
 		Service:     apiregistrationv1.ServiceReference{Namespace: o.service().Namespace, Name: o.serviceName, Port: &o.servicePort},
 		Certificate: cert,
 		Clock:       clock,
@@ -61,8 +60,11 @@ func (o *Options) joinCluster(ctx context.Context, clock clock.PassiveClock, sto
 	if _, err := registration.Owner(ctx, client); err != nil {
 		return nil, err
 	}
-	if err := apiServices.CheckFree(ctx); err != nil {
+	// Without its review API, the server's webhooks would call something else.
+	if holder, err := apiServices.Holder(ctx, review.GroupVersion); err != nil {
 		return nil, err
+	} else if holder.Other() {
+		return nil, fmt.Errorf("refusing to serve %s: it is held by %s", review.GroupVersion, holder)
 	}
 	self, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
@@ -71,11 +73,11 @@ func (o *Options) joinCluster(ctx context.Context, clock clock.PassiveClock, sto
 	if _, err := cert.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	policy := protection.Config{Families: o.served().families(), ServerUsername: self.Status.UserInfo.Username, BesideCapsule: o.names.BesideCapsule()}
+	policy := protection.Config{ServerUsername: self.Status.UserInfo.Username}
 	return &cluster{
 		config: config, client: client, apiServices: apiServices,
 		policy:  registration.Policy{Cluster: client, Config: policy},
-		startup: &registration.Startup{Cluster: client, Service: o.service(), APIs: o.served().registrations()},
+		startup: &registration.Startup{Cluster: client, Service: o.service(), APIs: apiServices.Registered},
 	}, nil
 }
 

@@ -58,15 +58,17 @@ type Options struct {
 	maxTenantObjects, maxTenantBytes int64
 	// defaultMaxPrune is nil if there is no limit.
 	defaultMaxPrune *intstr.IntOrString
-	// enabled holds the switch of each API, by flag name.
+	// enabled holds the switch of each API, by its name.
 	enabled map[string]*bool
+	// named holds the names that flags have chosen.
+	named choices
 }
 
 // NewOptions returns the defaults.
 func NewOptions() *Options {
 	o := &Options{
 		generic:       genericoptions.NewServerRunOptions(),
-		recommended:   genericoptions.NewRecommendedOptions("/tenure", registry.Codecs.LegacyCodec(apis.groupVersions()...)),
+		recommended:   genericoptions.NewRecommendedOptions("/tenure", registry.StorageCodec),
 		dataDir:       "/var/lib/tenure",
 		dataQuota:     store.DefaultQuota,
 		serviceName:   "tenure",
@@ -76,6 +78,7 @@ func NewOptions() *Options {
 		leaseDuration: 15 * time.Second,
 		accounts:      account.Defaults{ServerNamespace: "tenure-system"},
 		enabled:       map[string]*bool{},
+		named:         choices{},
 
 		maxRenderBytes:        fair.DefaultRenderBytes,
 		maxTenantTargets:      25_000,
@@ -84,7 +87,7 @@ func NewOptions() *Options {
 		maxWindowJournalBytes: 512 << 10,
 	}
 	for _, a := range apis {
-		o.enabled[a.flag] = new(true)
+		o.enabled[a.name] = new(true)
 	}
 	// Without this, one open watch holds up a shutdown for a minute.
 	o.generic.ShutdownWatchTerminationGracePeriod = 2 * time.Second
@@ -139,7 +142,8 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
 	for _, a := range apis {
 		if a.kinds != "" {
-			fs.BoolVar(o.enabled[a.flag], a.flag, *o.enabled[a.flag], fmt.Sprintf("Serve %s (%s).", a.kinds, a.groupVersion))
+			fs.BoolVar(o.enabled[a.name], "enable-"+a.name, *o.enabled[a.name], fmt.Sprintf("Serve %s (%s).", a.kinds, a.groupVersion))
+			o.named.addFlag(fs, a)
 		}
 	}
 	fs.BoolVar(&o.allowSelfApproval, "allow-self-approval", o.allowSelfApproval,
@@ -258,7 +262,7 @@ func (o *Options) tenantBytes() int64 {
 }
 
 func (o *Options) served() apiList {
-	return slices.DeleteFunc(slices.Clone(apis), func(a api) bool { return !*o.enabled[a.flag] })
+	return slices.DeleteFunc(slices.Clone(apis), func(a api) bool { return !*o.enabled[a.name] })
 }
 
 func (o *Options) service() types.NamespacedName {

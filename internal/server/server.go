@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -50,6 +51,10 @@ type server struct {
 	records *registry.Records
 	// refusals goes from admission to the engine.
 	refusals *refusal.List
+	// chosen holds the names that this replica started with.
+	chosen choices
+	// renamed is signalled when another replica has changed a name that this one should follow.
+	renamed chan struct{}
 
 	api                *genericapiserver.GenericAPIServer
 	engine             *engine.Engine
@@ -67,7 +72,7 @@ func run(ctx context.Context, o *Options, clock clock.WithTicker) error {
 	if err := o.validate(); err != nil {
 		return err
 	}
-	s := &server{options: o, clock: clock}
+	s := &server{options: o, clock: clock, renamed: make(chan struct{}, 1)}
 	err := s.startAndServe(ctx)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
@@ -99,6 +104,9 @@ func (s *server) startAndServe(ctx context.Context) (err error) {
 	s.reserve = store.NewReserve(s.store, embedded)
 	klog.FromContext(ctx).Info("Opened the store", "embedded", embedded != nil, "endpoints", storage.Transport.ServerList)
 
+	if err := s.settleNames(ctx); err != nil {
+		return err
+	}
 	if err := s.assemble(); err != nil {
 		return err
 	}
@@ -141,8 +149,7 @@ func (s *server) assemble() error {
 		Store:        s.store,
 		Clock:        clock.RealClock{}, // Memory is freed in the machine's time.
 	})
-	defer registry.LoosenSchemas(config.OpenAPIV3Config)()
-	return s.options.served().install(s.api, registry.Dependencies{
+	return s.options.served().install(s.api, &config.Config, registry.Dependencies{
 		RESTOptions:       config.RESTOptionsGetter,
 		Authorizer:        config.Authorization.Authorizer,
 		Accounts:          s.options.accounts,
@@ -179,14 +186,15 @@ func (s *server) loopback() *rest.Config {
 
 func (s *server) newKeepers(factory informers.SharedInformerFactory) error {
 	registered := factory.Admissionregistration().V1()
-	s.policy = registration.NewKeeper("protection-policy", s.clock, s.cluster.policy.Sync)
+	s.policy = registration.NewKeeper("protection-policy", s.clock, s.whileNamesHold(s.cluster.policy.Sync))
 	errs := []error{
 		s.policy.Watch(registered.ValidatingAdmissionPolicies().Informer(), protection.PolicyName),
 		s.policy.Watch(registered.ValidatingAdmissionPolicyBindings().Informer(), protection.PolicyName),
 	}
-	s.apiServices = registration.NewKeeper("apiservices-registered", s.clock, s.cluster.apiServices.Sync)
+	s.apiServices = registration.NewKeeper("apiservices-registered", s.clock, s.whileNamesHold(s.cluster.apiServices.Sync))
 	s.apiServiceInformer = s.cluster.apiServices.NewInformer()
-	for _, api := range s.options.served().registrations() {
+	wanted := s.options.served().registrations(s.options.names)
+	for _, api := range slices.Concat(wanted.APIs, wanted.Unserved) {
 		errs = append(errs, s.apiServices.Watch(s.apiServiceInformer, api.Name()))
 	}
 	return errors.Join(errs...)
@@ -224,6 +232,7 @@ func (s *server) newEngine(config *genericapiserver.RecommendedConfig) (*engine.
 		MaxWindowParticipants:  o.maxWindowParticipants,
 		MaxWindowJournalBytes:  o.maxWindowJournalBytes,
 		WindowRefusals:         s.refusals,
+		CapsuleHasTenants:      s.capsuleHasTenants,
 	})
 }
 
@@ -263,6 +272,12 @@ func (s *server) serve(ctx context.Context) error {
 	group.Go(func() error {
 		if await(ctx, s.storeStopped) {
 			return errors.New("the embedded store stopped")
+		}
+		return nil
+	})
+	group.Go(func() error {
+		if await(ctx, s.renamed) {
+			return errors.New("another replica has changed the name of an API: this one must start again to serve it")
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tenure-k8s/tenure/internal/model/caller"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 )
 
 func parse(t *testing.T, args ...string) *Options {
@@ -54,7 +55,7 @@ func TestKubeconfigIsTheDefaultForDelegation(t *testing.T) {
 }
 
 func TestSwitchedOffAPIHasNoMarks(t *testing.T) {
-	if families := parse(t, "--enable-replications=false", "--enable-permits=false").served().families(); len(families) != 0 {
+	if families := parse(t, "--enable-replications=false", "--enable-permits=false").served().families(names.Own{}); len(families) != 0 {
 		t.Errorf("got %v", families)
 	}
 }

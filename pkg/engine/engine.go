@@ -71,6 +71,8 @@ type Config struct {
 	Replications bool
 	// Names says which APIs the cluster knows as tenure.dev/v1.
 	Names names.Own
+	// CapsuleHasTenants, if set, reports whether the Tenants that the cluster knows are not ours, as in a clash.
+	CapsuleHasTenants func() bool
 	// RulesOnlyWarn says that the rules of Tenants refuse and add nothing, and warn instead.
 	RulesOnlyWarn bool
 	// Permits runs the reconciler for permits and their templates.

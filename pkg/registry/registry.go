@@ -156,7 +156,13 @@ func MergeGroups(versions ...*genericapiserver.APIGroupInfo) []*genericapiserver
 			groups = append(groups, version)
 			continue
 		}
-		maps.Copy(groups[i].VersionedResourcesStorageMap, version.VersionedResourcesStorageMap)
+		merged := groups[i].VersionedResourcesStorageMap
+		for name, resources := range version.VersionedResourcesStorageMap {
+			if merged[name] == nil {
+				merged[name] = map[string]rest.Storage{}
+			}
+			maps.Copy(merged[name], resources)
+		}
 	}
 	return groups
 }

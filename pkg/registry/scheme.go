@@ -43,7 +43,11 @@ func newScheme() *runtime.Scheme {
 	utilruntime.Must(scheme.AddFieldLabelConversionFunc(addons.SchemeGroupVersion.WithKind(addons.ResourcePermitKind), permit.Fields.Check))
 
 	utilruntime.Must(tenure.AddToScheme(scheme))
+	for _, kinds := range renamedKinds {
+		scheme.AddKnownTypes(tenure.SchemeGroupVersion, kinds...)
+	}
 	addInternalVersion(scheme, tenure.SchemeGroupVersion)
+	utilruntime.Must(scheme.AddFieldLabelConversionFunc(tenure.SchemeGroupVersion.WithKind(addons.ResourcePermitKind), permit.Fields.Check))
 	utilruntime.Must(scheme.SetVersionPriority(tenure.SchemeGroupVersion))
 	utilruntime.Must(scheme.AddFieldLabelConversionFunc(tenure.SchemeGroupVersion.WithKind(tenure.PermitRecordKind), record.Fields.Check))
 

@@ -35,11 +35,8 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/caller"
-	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
-	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
-	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 	generatedopenapi "github.com/tenure-k8s/tenure/pkg/generated/openapi"
 	"github.com/tenure-k8s/tenure/pkg/registry"
 )
@@ -114,8 +111,7 @@ func newServer(t *testing.T, accounts account.Defaults, options ...func(*registr
 	registry.HideStrategicMerge(config.OpenAPIConfig, config.OpenAPIV3Config)
 	registry.FitOpenAPIV2(config.OpenAPIConfig)
 
-	codec := registry.Codecs.LegacyCodec(v1beta2.SchemeGroupVersion, addons.SchemeGroupVersion, addonsalpha.SchemeGroupVersion, tenure.SchemeGroupVersion)
-	etcd := genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/"+t.Name(), codec))
+	etcd := genericoptions.NewEtcdOptions(storagebackend.NewDefaultConfig("/"+t.Name(), registry.StorageCodec))
 	etcd.StorageConfig.Transport.ServerList = []string{etcdEndpoint}
 	etcd.EnableWatchCache, etcd.SkipHealthEndpoints = false, true
 	must(t, etcd.ApplyTo(config))
@@ -147,9 +143,7 @@ func newServer(t *testing.T, accounts account.Defaults, options ...func(*registr
 	dependencies.Records = s.records
 	recordGroup, err := registry.RecordGroup(dependencies)
 	must(t, err)
-	restore := registry.LoosenSchemas(config.OpenAPIV3Config)
-	must(t, api.InstallAPIGroups(registry.MergeGroups(capsuleGroup, permitGroup, windowGroup, recordGroup)...))
-	restore()
+	must(t, registry.Install(api, config, dependencies.Names, registry.MergeGroups(capsuleGroup, permitGroup, windowGroup, recordGroup)))
 	api.PrepareRun()
 	return s
 }

@@ -17,6 +17,7 @@
 - tenure-protection-legacy
 - tenure-protection-permits
 - tenure-protection-permit-controller
+- tenure-api-names
 - tenure-namespace-marks
 - tenure-namespace-rules
 - tenure-rules-pods

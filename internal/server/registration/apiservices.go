@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"maps"
+	"sync"
 	"time"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	"k8s.io/kube-aggregator/pkg/apis/apiregistration/v1/helper"
 	aggregator "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset/typed/apiregistration/v1"
 	"k8s.io/utils/clock"
 )
@@ -38,8 +38,12 @@ const (
 // API is a group version to register.
 type API struct {
 	schema.GroupVersion
-	// Flag is the server flag that switches it on and off, if it has one.
-	Flag string
+	// Room says which settings leave the group version to something else.
+	Room string
+	// Annotations are kept on its APIService.
+	Annotations map[string]string
+	// Successor, on an unserved API, is the name that it has now.
+	Successor schema.GroupVersion
 }
 
 // Name is the name of the API's APIService.
@@ -47,33 +51,33 @@ func (a API) Name() string {
 	return a.Version + "." + a.Group
 }
 
-// leave says how to let something else go on serving the API.
-func (a API) leave() string {
-	if a.Flag == "" {
-		return "do not run this server"
-	}
-	return fmt.Sprintf("start with --%s=false", a.Flag)
-}
-
 // Certificate yields the current CA bundle.
 type Certificate interface {
 	Refresh(ctx context.Context) (caBundle []byte, err error)
 }
 
-// APIServiceConfig says what to register, and where kube-apiserver finds it.
-type APIServiceConfig struct {
+// Wanted says what to register.
+type Wanted struct {
 	APIs []API
-	// Unserved are switched off with another API, and unregistered if this server registered them.
-	Unserved    []API
+	// Unserved are switched off with another API, or have another name now. They are unregistered if this server registered them.
+	Unserved []API
+}
+
+// APIServiceConfig says where kube-apiserver finds the server.
+type APIServiceConfig struct {
 	Service     apiregistrationv1.ServiceReference
 	Certificate Certificate
 	Clock       clock.PassiveClock
 }
 
-// APIServices registers the server's APIs. It never unregisters one that it serves: the
+// APIServices registers the server's APIs. It unregisters one that it serves only if that hides CRDs: the
 // garbage collector and the namespace controller would take its objects for gone.
 type APIServices struct {
+	// OnClash, if set, is called when a clash begins or ends. Set it before the first Sync.
+	OnClash func()
+
 	config   APIServiceConfig
+	wanted   Wanted
 	cluster  kubernetes.Interface
 	metadata metadata.Interface
 	crds     apiextensions.ApiextensionsV1Interface
@@ -81,6 +85,9 @@ type APIServices struct {
 	// announced is set once every APIService has been told of this process.
 	announced bool
 	fights    fights
+
+	mu      sync.Mutex
+	clashes map[schema.GroupVersion]Holder
 }
 
 // NewAPIServices does no I/O.
@@ -110,40 +117,10 @@ func (a *APIServices) NewInformer() cache.SharedInformer {
 	return metadatainformer.NewFilteredMetadataInformer(a.metadata, resource, "", 0, nil, nil).Informer()
 }
 
-// CheckFree fails, saying what to do, if something else serves one of the APIs.
-func (a *APIServices) CheckFree(ctx context.Context) error {
-	for _, api := range a.config.APIs {
-		if err := a.checkFree(ctx, api); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (a *APIServices) checkFree(ctx context.Context, api API) error {
-	live, err := a.services.Get(ctx, api.Name(), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		live = &apiregistrationv1.APIService{}
-	} else if err != nil {
-		return fmt.Errorf("read APIService %s: %w", api.Name(), err)
-	}
-	if other, ours := live.Spec.Service, a.config.Service; other != nil && !Owned(live) && (other.Namespace != ours.Namespace || other.Name != ours.Name) {
-		return fmt.Errorf("refusing to serve %s: Service %s/%s serves it. Either %s, or uninstall that server and delete APIService %s",
-			api.GroupVersion, other.Namespace, other.Name, api.leave(), api.Name())
-	}
-
-	crds, err := a.crdsServing(ctx, api.GroupVersion)
-	if err != nil || len(crds) == 0 {
-		return err
-	}
-	keep := api.leave()
-	if Owned(live) {
-		keep += " and delete APIService " + api.Name()
-	}
-	return fmt.Errorf("refusing to serve %s: CustomResourceDefinitions serve it (%s). Taking it over would hide their objects, "+
-		"and Kubernetes would delete the namespaces that those own. To keep them, %s. "+
-		"To replace them, stop their controller, export their objects, remove all owner references to those objects, and then delete the definitions",
-		api.GroupVersion, strings.Join(crds, ", "), keep)
+// Want sets what Sync registers, and looks for clashes. Call it once, before Sync. It writes nothing.
+func (a *APIServices) Want(ctx context.Context, wanted Wanted) error {
+	a.wanted = wanted
+	return a.survey(ctx)
 }
 
 // Sync registers each API that is free, with the current CA bundle. Call it
@@ -157,24 +134,26 @@ func (a *APIServices) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := a.survey(ctx); err != nil {
+		return err
+	}
 	var errs []error
-	for _, api := range a.config.APIs {
-		errs = append(errs, a.register(ctx, api, caBundle, owner))
+	for _, api := range a.wanted.APIs {
+		if a.Clash(api.GroupVersion).Other() {
+			errs = append(errs, a.unregister(ctx, api))
+		} else {
+			errs = append(errs, a.register(ctx, api, caBundle, owner))
+		}
 	}
-	for _, api := range a.config.Unserved {
-		errs = append(errs, a.unregister(ctx, api))
-	}
+	errs = append(errs, a.retire(ctx))
 	err = errors.Join(errs...)
 	a.announced = a.announced || err == nil
 	return err
 }
 
 func (a *APIServices) register(ctx context.Context, api API, caBundle []byte, owner metav1.OwnerReference) error {
-	if err := a.checkFree(ctx, api); err != nil {
-		return err
-	}
 	want := &apiregistrationv1.APIService{
-		ObjectMeta: metav1.ObjectMeta{Name: api.Name()},
+		ObjectMeta: metav1.ObjectMeta{Name: api.Name(), Annotations: maps.Clone(api.Annotations)},
 		Spec: apiregistrationv1.APIServiceSpec{
 			Group:                api.Group,
 			Version:              api.Version,
@@ -187,6 +166,9 @@ func (a *APIServices) register(ctx context.Context, api API, caBundle []byte, ow
 	err := ensure(ctx, a.services, want, author{owner: owner, fights: &a.fights}, func(live *apiregistrationv1.APIService) {
 		live.Spec = want.Spec
 		delete(live.Labels, automanagedLabel)
+		for key, value := range api.Annotations {
+			metav1.SetMetaDataAnnotation(&live.ObjectMeta, key, value)
+		}
 		if !a.announced {
 			metav1.SetMetaDataAnnotation(&live.ObjectMeta, startedAnnotation, a.config.Clock.Now().UTC().Format(time.RFC3339Nano))
 		}
@@ -195,6 +177,27 @@ func (a *APIServices) register(ctx context.Context, api API, caBundle []byte, ow
 		return fmt.Errorf("register APIService %s: %w", api.Name(), err)
 	}
 	return nil
+}
+
+// retire unregisters the unserved APIs. A former name waits until its successor is available: while it stands,
+// discovery fails, so the namespace controller finishes no namespace without having seen our objects in it.
+func (a *APIServices) retire(ctx context.Context) error {
+	var errs []error
+	for _, api := range a.wanted.Unserved {
+		if successor := (API{GroupVersion: api.Successor}); !api.Successor.Empty() && !a.Clash(api.Successor).Other() {
+			live, err := a.services.Get(ctx, successor.Name(), metav1.GetOptions{})
+			if err != nil {
+				errs = append(errs, fmt.Errorf("read APIService %s: %w", successor.Name(), err))
+				continue
+			}
+			// The change of its condition brings the next sync.
+			if !helper.IsAPIServiceConditionTrue(live, apiregistrationv1.Available) {
+				continue
+			}
+		}
+		errs = append(errs, a.unregister(ctx, api))
+	}
+	return errors.Join(errs...)
 }
 
 func (a *APIServices) unregister(ctx context.Context, api API) error {
@@ -206,27 +209,4 @@ func (a *APIServices) unregister(ctx context.Context, api API) error {
 		return fmt.Errorf("unregister APIService %s: %w", api.Name(), err)
 	}
 	return nil
-}
-
-// crdsServing names the CRDs that serve a group version. It lists metadata and
-// reads only the group's own, since a cluster's schemas can run to many megabytes.
-func (a *APIServices) crdsServing(ctx context.Context, gv schema.GroupVersion) ([]string, error) {
-	all, err := a.metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("list CustomResourceDefinitions: %w", err)
-	}
-	var names []string
-	for _, item := range all.Items {
-		if _, group, _ := strings.Cut(item.Name, "."); group != gv.Group {
-			continue
-		}
-		crd, err := a.crds.CustomResourceDefinitions().Get(ctx, item.Name, metav1.GetOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("read CustomResourceDefinition %s: %w", item.Name, err)
-		}
-		if err == nil && apihelpers.HasServedCRDVersion(crd, gv.Version) {
-			names = append(names, item.Name)
-		}
-	}
-	return names, nil
 }

@@ -34,7 +34,8 @@ const (
 type Startup struct {
 	Cluster kubernetes.Interface
 	Service types.NamespacedName
-	APIs    []API
+	// APIs returns those that are registered.
+	APIs func() []API
 
 	// marked is set after the first attempt to set the condition.
 	marked atomic.Bool
@@ -100,8 +101,9 @@ func (s *Startup) patch(ctx context.Context, patch []byte) error {
 func (s *Startup) answer(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startupTimeout)
 	defer cancel()
+	apis := s.APIs()
 	client := discovery.NewDiscoveryClient(s.Cluster.Discovery().RESTClient())
-	for _, api := range s.APIs {
+	for _, api := range apis {
 		if err := client.RESTClient().Get().AbsPath("/apis", api.Group, api.Version).MaxRetries(0).Do(ctx).Error(); err != nil {
 			return fmt.Errorf("get %s: %w", api.GroupVersion, err)
 		}
@@ -110,7 +112,7 @@ func (s *Startup) answer(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read discovery: %w", err)
 	}
-	for _, api := range s.APIs {
+	for _, api := range apis {
 		// A cluster without aggregated discovery gives no map.
 		if discovered != nil && discovered[api.GroupVersion] == nil {
 			return fmt.Errorf("%s is not in discovery yet", api.GroupVersion)

@@ -38,7 +38,7 @@ func TestServerThatNeverAnsweredLeavesNoConditionBehind(t *testing.T) {
 	startup := &Startup{
 		Cluster: kubernetes.NewForConfigOrDie(&rest.Config{Host: cluster.URL}),
 		Service: types.NamespacedName{Namespace: "home", Name: "tenure"},
-		APIs:    []API{{GroupVersion: schema.GroupVersion{Group: "tenure.dev", Version: "v1"}}},
+		APIs:    func() []API { return []API{{GroupVersion: schema.GroupVersion{Group: "tenure.dev", Version: "v1"}}} },
 	}
 	if startup.Check(nil) == nil {
 		t.Error("ready before the Service was marked")

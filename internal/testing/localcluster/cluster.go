@@ -44,6 +44,8 @@ type Options struct {
 	Audit bool
 	// APIServerFlags are more flags for kube-apiserver.
 	APIServerFlags []string
+	// ServerFlags are more flags for the Tenure that Up starts.
+	ServerFlags []string
 	// Progress receives a line for each slow step. Optional.
 	Progress io.Writer
 }
@@ -103,7 +105,7 @@ func canonical(path string) (string, error) {
 }
 
 // Up starts whatever is not running, and returns when Tenure's APIs answer
-// through kube-apiserver. A Tenure that runs an older build is restarted.
+// through kube-apiserver. A Tenure that runs an older build, or with other flags, is restarted.
 func (c *Cluster) Up(ctx context.Context) error {
 	// The controllers come last, so that the garbage collector's first
 	// discovery sees Tenure's kinds. Its next is half a minute later.

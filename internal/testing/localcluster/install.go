@@ -46,6 +46,13 @@ func (c *Cluster) Install(ctx context.Context) error {
 	}
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
 	for _, object := range objects {
+		// As the chart does, leave Capsule's own roles alone.
+		if object.GetKind() == "ClusterRole" && strings.HasPrefix(object.GetName(), "capsule-") {
+			live, err := client.RbacV1().ClusterRoles().Get(ctx, object.GetName(), metav1.GetOptions{})
+			if err == nil && live.Labels["app.kubernetes.io/name"] != name {
+				continue
+			}
+		}
 		if err := apply(ctx, resources, mapper, object); err != nil {
 			return fmt.Errorf("apply %s %s: %w", object.GetKind(), object.GetName(), err)
 		}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -15,7 +16,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// buildFile holds the checksum of the binary that Up last started.
+// buildFile holds the checksum of the binary that Up last started, and its flags.
 const buildFile = "tenure.sha256"
 
 // TenureDataDir is the folder that Tenure keeps its store in.
@@ -79,17 +80,17 @@ func (c *Cluster) WipeTenure() error {
 // TenureLog is all that the server has printed, over every restart.
 func (c *Cluster) TenureLog() (string, error) { return c.tenure.log() }
 
-// ensureTenure leaves a running server alone, unless the binary has changed.
+// ensureTenure leaves a running server alone, unless the binary or the flags have changed.
 func (c *Cluster) ensureTenure(ctx context.Context) error {
 	binary, err := os.ReadFile(c.opts.Binary)
 	if err != nil {
 		return fmt.Errorf("read the server's binary (make build writes it): %w", err)
 	}
-	build := fmt.Sprintf("%x", sha256.Sum256(binary))
+	build := fmt.Sprintf("%x", sha256.Sum256(binary)) + strings.Join(c.opts.ServerFlags, " ")
 	if started, err := os.ReadFile(c.path(buildFile)); err == nil && string(started) == build && c.TenureRunning() {
 		return c.awaitTenure(ctx)
 	}
-	if err := c.StartTenure(ctx); err != nil {
+	if err := c.StartTenure(ctx, c.opts.ServerFlags...); err != nil {
 		return err
 	}
 	return os.WriteFile(c.path(buildFile), []byte(build), 0o600)

@@ -26,6 +26,10 @@ func Propose[T Object](ctx context.Context, parents *REST[T], authorizer authori
 	if question.GetName() != "" && question.GetName() != name {
 		return proposed, nil, apierrors.NewBadRequest(fmt.Sprintf("metadata.name is %q, but the URL names %q", question.GetName(), name))
 	}
+	if info, ok := request.RequestInfoFrom(ctx); ok {
+		// Roles name the resource as it is served.
+		resource.Group, resource.Version = info.APIGroup, info.APIVersion
+	}
 	question.SetName(name)
 	question.SetNamespace(request.NamespaceValue(ctx))
 	verb, subject := "update", types.NamespacedName{Namespace: question.GetNamespace(), Name: name}

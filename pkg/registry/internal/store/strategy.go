@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/tenure-k8s/tenure/internal/model/caller"
+	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 )
 
 // Strategy is what sets one kind apart.
@@ -56,8 +57,10 @@ func (s mainStrategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Se
 }
 
 func (s mainStrategy[T]) resetFields(paths ...fieldpath.Path) map[fieldpath.APIVersion]*fieldpath.Set {
-	version := fieldpath.APIVersion(s.resource.Name.GroupVersion().String())
-	return map[fieldpath.APIVersion]*fieldpath.Set{version: fieldpath.NewSet(paths...)}
+	return map[fieldpath.APIVersion]*fieldpath.Set{
+		fieldpath.APIVersion(s.resource.Name.GroupVersion().String()): fieldpath.NewSet(paths...),
+		fieldpath.APIVersion(tenure.SchemeGroupVersion.String()):      fieldpath.NewSet(paths...),
+	}
 }
 
 func (s mainStrategy[T]) PrepareForCreate(ctx context.Context, obj runtime.Object) {

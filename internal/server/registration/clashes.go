@@ -1,0 +1,128 @@
+package registration
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+)
+
+var clashing = metrics.NewGaugeVec(&metrics.GaugeOpts{
+	Name: "tenure_api_clash", Help: "Whether an API is not registered because something else holds its name.", StabilityLevel: metrics.ALPHA,
+}, []string{"group_version"})
+
+func init() { legacyregistry.MustRegister(clashing) }
+
+// Holder says who has a group version in the cluster.
+type Holder struct {
+	// Ours is its APIService, if a server registered that.
+	Ours *apiregistrationv1.APIService
+	// Service is the other server that serves it, if there is one.
+	Service string
+	// CRDs are those that serve it, or would if Ours did not hide them.
+	CRDs []string
+}
+
+// Other reports whether something else than this server has the group version.
+func (h Holder) Other() bool { return h.Service != "" || len(h.CRDs) > 0 }
+
+// String names that other holder.
+func (h Holder) String() string {
+	if h.Service != "" {
+		return "the Service " + h.Service
+	}
+	return "the CustomResourceDefinitions " + strings.Join(h.CRDs, ", ")
+}
+
+// Holder reads who has a group version now.
+func (a *APIServices) Holder(ctx context.Context, gv schema.GroupVersion) (holder Holder, err error) {
+	name := API{GroupVersion: gv}.Name()
+	live, err := a.services.Get(ctx, name, metav1.GetOptions{})
+	switch ours := a.config.Service; {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return holder, fmt.Errorf("read APIService %s: %w", name, err)
+	case Owned(live):
+		holder.Ours = live
+	case live.Spec.Service != nil && (live.Spec.Service.Namespace != ours.Namespace || live.Spec.Service.Name != ours.Name):
+		holder.Service = live.Spec.Service.Namespace + "/" + live.Spec.Service.Name
+	}
+	holder.CRDs, err = a.crdsServing(ctx, gv)
+	return holder, err
+}
+
+// Clash returns the other holder of one of the server's APIs, as of the last sync. Any goroutine may call it.
+func (a *APIServices) Clash(gv schema.GroupVersion) Holder {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.clashes[gv]
+}
+
+// Registered returns the server's APIs that nothing else holds. Any goroutine may call it.
+func (a *APIServices) Registered() []API {
+	return slices.DeleteFunc(slices.Clone(a.wanted.APIs), func(api API) bool { return a.Clash(api.GroupVersion).Other() })
+}
+
+// survey finds the clashes, and reports those that have begun or ended. It leaves them as they were if a read fails.
+func (a *APIServices) survey(ctx context.Context) error {
+	found := map[schema.GroupVersion]Holder{}
+	for _, api := range a.wanted.APIs {
+		holder, err := a.Holder(ctx, api.GroupVersion)
+		if err != nil {
+			return err
+		}
+		gauge := clashing.WithLabelValues(api.GroupVersion.String())
+		if !holder.Other() {
+			gauge.Set(0)
+			continue
+		}
+		gauge.Set(1)
+		found[api.GroupVersion] = holder
+		if holder.String() != a.Clash(api.GroupVersion).String() {
+			klog.FromContext(ctx).Error(nil, "An API is not served, because something else holds its name. Its engine still runs",
+				"api", api.GroupVersion.String(), "heldBy", holder.String(), "remedy", api.Room)
+		}
+	}
+	a.mu.Lock()
+	changed := !maps.EqualFunc(a.clashes, found, func(before, now Holder) bool { return before.String() == now.String() })
+	a.clashes = found
+	a.mu.Unlock()
+	if changed && a.OnClash != nil {
+		a.OnClash()
+	}
+	return nil
+}
+
+// crdsServing names the CRDs that serve a group version. It lists metadata and
+// reads only the group's own, since a cluster's schemas can run to many megabytes.
+func (a *APIServices) crdsServing(ctx context.Context, gv schema.GroupVersion) ([]string, error) {
+	all, err := a.metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list CustomResourceDefinitions: %w", err)
+	}
+	var names []string
+	for _, item := range all.Items {
+		if _, group, _ := strings.Cut(item.Name, "."); group != gv.Group {
+			continue
+		}
+		crd, err := a.crds.CustomResourceDefinitions().Get(ctx, item.Name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("read CustomResourceDefinition %s: %w", item.Name, err)
+		}
+		if err == nil && apihelpers.HasServedCRDVersion(crd, gv.Version) {
+			names = append(names, item.Name)
+		}
+	}
+	return names, nil
+}
