@@ -12,6 +12,13 @@ apis:
   permits: true
   windows: true
 
+# The name of each API: capsule, or tenure for tenure.dev/v1. If empty, the name
+# stays as it is, and a first start takes Capsule's where that is free.
+names:
+  replications: ""
+  permits: ""
+  windows: ""
+
 # The spec.maxPrune of replications that set none: a number, or a percentage
 # such as 10%. They have no limit, if null.
 defaultMaxPrune: null

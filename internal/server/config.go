@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/model/caller"
 	"github.com/tenure-k8s/tenure/internal/model/fair"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	generatedopenapi "github.com/tenure-k8s/tenure/pkg/generated/openapi"
 	"github.com/tenure-k8s/tenure/pkg/registry"
 )
@@ -48,7 +49,7 @@ func (o *Options) config(storeReachable func() error) (*genericapiserver.Recomme
 		})
 	}
 	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		api = genericapiserver.DefaultBuildHandlerChain(withCutOff(withOwnerSlots(api, ownerOf), storeReachable), c)
+		api = genericapiserver.DefaultBuildHandlerChain(withCutOff(withOwnerSlots(withNames(api, o.names), ownerOf), storeReachable), c)
 		return withEngineCaller(drain.filter(api, c.ShutdownInitiatedNotify()), c.LoopbackClientConfig.BearerToken)
 	}
 	if proxy := config.Authentication.RequestHeaderConfig; proxy != nil {
@@ -66,6 +67,13 @@ func owners(factory informers.SharedInformerFactory) func(namespace string) stri
 		namespace, _ := lister.Get(name) // An unknown namespace is its own owner.
 		return fair.OwnerOf(name, namespace)
 	}
+}
+
+// withNames tells the conditions that a request evaluates under which names the APIs are served.
+func withNames(next http.Handler, own names.Own) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(w, r.WithContext(names.NewContext(r.Context(), own)))
+	})
 }
 
 // withEngineCaller marks the requests that bear this process's loopback token.

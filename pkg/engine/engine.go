@@ -120,6 +120,7 @@ func New(config Config) (*Engine, error) {
 
 // Run campaigns, leads, and campaigns again, until ctx ends.
 func (e *Engine) Run(ctx context.Context) error {
+	ctx = names.NewContext(ctx, e.config.Names)
 	for {
 		err := e.campaignAndLead(ctx)
 		if ctx.Err() != nil {

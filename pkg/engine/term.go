@@ -19,6 +19,7 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/model/fair"
 	"github.com/tenure-k8s/tenure/internal/model/marks"
+	"github.com/tenure-k8s/tenure/internal/model/ownkinds"
 	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/classes"
@@ -126,6 +127,7 @@ func (e *Engine) newTerm(ctx context.Context, book *ledger.Ledger, lease *lease)
 		return nil, err
 	}
 	t.events = events.NewRecorder(ctx, t.cluster.EventsV1(), config.Clock, t.namespaces.OwnerOf)
+	t.events.Names = config.Names
 	t.applier = apply.New(ctx, apply.Config{
 		Ledger:      book,
 		Clients:     clients,
@@ -141,6 +143,7 @@ func (e *Engine) newTerm(ctx context.Context, book *ledger.Ledger, lease *lease)
 	t.sources = watch.NewSources(ctx, t.applier.Cluster)
 	t.notifier = notify.New(notify.Config{
 		Ledger: book, Clock: config.Clock, Cluster: t.cluster, ServerNamespace: config.Accounts.ServerNamespace, Namespace: t.namespaces.Namespace,
+		Names: config.Names,
 	})
 	t.parts = append(t.parts, part{t.notifier.Run, []cache.SharedIndexInformer{t.namespaces.NamespaceInformer}})
 	if config.Replications {
@@ -186,7 +189,8 @@ func (t *term) addReplications(ctx context.Context) error {
 	tenants, err := tenant.New(tenant.Config{
 		Applier: t.applier, Ledger: t.applier.Ledger, Clock: t.Clock, Concurrency: t.Concurrency,
 		Metadata: server.Metadata, Directory: members, Accounts: t.Accounts, RulesOnlyWarn: t.RulesOnlyWarn,
-		Client: t.own.CapsuleV1beta2(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
+		OwnKinds: t.ownKinds,
+		Client:   t.own.CapsuleV1beta2(), Reviews: t.cluster.AuthorizationV1().SubjectAccessReviews(),
 		Quotas:  t.clusterInformers.InformerFor(&corev1.ResourceQuota{}, tenant.NewQuotaInformer),
 		Classes: &classes.Catalog{Kinds: t.applier.Kinds, Cluster: t.applier.Cluster, Sources: t.sources, Clock: t.Clock},
 	})
@@ -222,6 +226,14 @@ func (t *term) addReplications(ctx context.Context) error {
 	t.parts = append(t.parts, part{tenants.Run, append(slices.Clip(caches), tenants.Quotas)},
 		part{replications.Run, append(slices.Clip(caches), replications.Namespaced, replications.Global)})
 	return nil
+}
+
+// ownKinds returns the kinds that no namespace may be owned by. While Capsule has the Tenants, the namespaces are its business.
+func (t *term) ownKinds() ownkinds.List {
+	if t.CapsuleHasTenants != nil && t.CapsuleHasTenants() {
+		return nil
+	}
+	return ownkinds.Served(t.Names)
 }
 
 func (t *term) restoredPermits(ctx context.Context) (sets.Set[string], error) {

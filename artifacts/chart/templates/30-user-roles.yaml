@@ -1,4 +1,5 @@
 {{- if .Values.apis.replications }}
+{{- $groups := include "tenure.apiGroups" (list . "replications") }}
 # Whoever is admin in a namespace may manage its TenantResources.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -8,13 +9,13 @@ metadata:
     app.kubernetes.io/name: tenure
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - apiGroups: [capsule.clastix.io]
+  - apiGroups: {{ $groups }}
     resources: [tenantresources]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  - apiGroups: [capsule.clastix.io]
+  - apiGroups: {{ $groups }}
     resources: [tenantresources/status, tenantresources/items, tenantresources/revisions]
     verbs: [get]
-  - apiGroups: [capsule.clastix.io]
+  - apiGroups: {{ $groups }}
     resources: [tenantresources/preview, tenantresources/promote, tenantresources/abort, tenantresources/retry]
     verbs: [create]
 {{- end }}

@@ -1,4 +1,5 @@
 {{- if .Values.apis.permits }}
+{{- $groups := include "tenure.apiGroups" (list . "permits") }}
 # Ask for permits. Whoever has edit or admin in a namespace may. The view role
 # gets nothing: parameters and templates can hold what belongs in a Secret.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -10,20 +11,20 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermits]
     verbs: [get, list, watch, create, delete]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermits/status, resourcepermits/items]
     verbs: [get]
   # This ends, retries or extends only the caller's own permits.
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermits/requestor]
     verbs: [get, patch, update]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermittemplates]
     verbs: [get, list, watch]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermitoffers]
     verbs: [get, list]
 ---
@@ -36,13 +37,13 @@ metadata:
   labels:
     app.kubernetes.io/name: tenure
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermits, resourcepermittemplates]
     verbs: [get, list, watch]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermits/items]
     verbs: [get]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermits/status]
     verbs: [get, patch, update]
 ---
@@ -54,7 +55,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tenure
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [globalresourcepermittemplates]
     verbs: [get, list, watch]
 ---
@@ -81,10 +82,10 @@ metadata:
     app.kubernetes.io/name: tenure
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermits, resourcepermittemplates]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: {{ $groups }}
     resources: [resourcepermittemplates/status]
     verbs: [get]
 {{- end }}

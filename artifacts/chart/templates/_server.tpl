@@ -37,6 +37,11 @@ spec:
         - --enable-replications={{ .Values.apis.replications }}
         - --enable-permits={{ .Values.apis.permits }}
         - --enable-windows={{ .Values.apis.windows }}
+        {{- range $api, $name := .Values.names }}
+        {{- if $name }}
+        - --{{ $api }}-name={{ $name }}
+        {{- end }}
+        {{- end }}
         {{- if .Values.tenantRulesWarnOnly }}
         - --tenant-rules-warn-only
         {{- end }}

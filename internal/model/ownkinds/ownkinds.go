@@ -8,14 +8,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	windows "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 )
 
-// All holds each kind in the one version that is served. It must not be changed.
-var All = []schema.GroupVersionKind{
+// List is a list of kinds.
+type List []schema.GroupVersionKind
+
+// All holds each kind under Capsule's name for it. It must not be changed.
+var All = List{
 	capsule.SchemeGroupVersion.WithKind("CapsuleConfiguration"),
 	capsule.SchemeGroupVersion.WithKind(capsule.GlobalTenantResourceKind),
 	capsule.SchemeGroupVersion.WithKind("Tenant"),
@@ -28,8 +32,19 @@ var All = []schema.GroupVersionKind{
 	tenure.SchemeGroupVersion.WithKind(tenure.PermitRecordKind),
 }
 
+// Served returns the kinds as the cluster knows them. Beside Capsule, the kinds of tenancy are not among them.
+func Served(own names.Own) List {
+	var served List
+	for _, kind := range All {
+		if renamed := own.OfKind(kind); renamed.GroupVersion() == own.Of(kind.GroupVersion()) {
+			served = append(served, renamed)
+		}
+	}
+	return served
+}
+
 // IsOwner reports whether a reference names one of the kinds, in any version.
-func IsOwner(reference metav1.OwnerReference) bool {
+func (l List) IsOwner(reference metav1.OwnerReference) bool {
 	kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
-	return slices.ContainsFunc(All, func(own schema.GroupVersionKind) bool { return own.GroupKind() == kind })
+	return slices.ContainsFunc(l, func(own schema.GroupVersionKind) bool { return own.GroupKind() == kind })
 }

@@ -47,6 +47,9 @@ func (w *Webhooks) Sync(ctx context.Context) error {
 	var others error
 	err = binding.syncAround(ctx, func() (checks error) {
 		checks, others = w.register(ctx, want, author{owner: owner, fights: &w.fights})
+		if len(want.Provisioners) > 0 {
+			checks = errors.Join(checks, ensureTenancyRoles(ctx, w.Cluster.RbacV1().ClusterRoles(), owner))
+		}
 		return checks
 	})
 	return errors.Join(err, others)

@@ -142,7 +142,9 @@ func (r *request) isStepOf(w window) bool {
 func (f *freezer) exemptions() []registrationv1.MatchCondition {
 	var own []string
 	for _, gv := range f.OwnAPIs {
-		own = append(own, gv.Group+"/"+gv.Version)
+		if served := f.Names.Of(gv).String(); !slices.Contains(own, served) {
+			own = append(own, served)
+		}
 	}
 	return []registrationv1.MatchCondition{{
 		// The server could not call itself about its own kinds, and an access review is a read.

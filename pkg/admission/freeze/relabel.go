@@ -8,6 +8,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
@@ -30,7 +31,7 @@ func (f *freezer) checkRelabelling(ctx context.Context, r *request, windows []wi
 		if !w.Selects(before, f.ServerNamespace, r.now) || w.Selects(after, f.ServerNamespace, r.now) || !w.freezesNamespaces(r.now) {
 			continue
 		}
-		switch decision, _, err := f.Authorizer.Authorize(ctx, r.updateOf(w)); {
+		switch decision, _, err := f.Authorizer.Authorize(ctx, r.updateOf(w, f.Names.Of(addons.SchemeGroupVersion))); {
 		case decision == authorizer.DecisionAllow:
 		case err != nil:
 			return unavailable("ask who may update ChangeWindow "+w.Name, err)
@@ -50,13 +51,13 @@ func (w window) freezesNamespaces(now time.Time) bool {
 }
 
 // updateOf asks whether the caller may update a window.
-func (r *request) updateOf(w window) authorizer.Attributes {
+func (r *request) updateOf(w window, served schema.GroupVersion) authorizer.Attributes {
 	caller := &user.DefaultInfo{Name: r.UserInfo.Username, UID: r.UserInfo.UID, Groups: r.UserInfo.Groups, Extra: map[string][]string{}}
 	for key, values := range r.UserInfo.Extra {
 		caller.Extra[key] = values
 	}
 	return authorizer.AttributesRecord{
 		User: caller, Verb: "update", ResourceRequest: true, Name: w.Name,
-		APIGroup: addons.SchemeGroupVersion.Group, APIVersion: addons.SchemeGroupVersion.Version, Resource: "changewindows",
+		APIGroup: served.Group, APIVersion: served.Version, Resource: "changewindows",
 	}
 }

@@ -29,7 +29,7 @@ func (g *gate) mutate(ctx context.Context, r *request) *admissionv1.AdmissionRes
 	response.Warnings = r.warnings
 	// Going backwards keeps the indexes of the remaining references valid.
 	for i, reference := range slices.Backward(r.after.OwnerReferences) {
-		if ownkinds.IsOwner(reference) {
+		if ownkinds.Served(g.Names).IsOwner(reference) {
 			patch = append(patch, review.PatchOperation{Op: "remove", Path: fmt.Sprintf("/metadata/ownerReferences/%d", i)})
 			response.Warnings = append(response.Warnings, fmt.Sprintf(
 				"the owner reference to %s %+q was removed: the namespace would be deleted with its owner, or if Tenure's store were lost", reference.Kind, reference.Name))
@@ -46,7 +46,7 @@ func (g *gate) mutate(ctx context.Context, r *request) *admissionv1.AdmissionRes
 // one passes, and Kubernetes' controllers make no other sort.
 func (g *gate) ownerWebhooks() []registrationv1.MutatingWebhook {
 	var terms []string
-	for _, kind := range ownkinds.All {
+	for _, kind := range ownkinds.Served(g.Names) {
 		terms = append(terms, fmt.Sprintf("r.kind == %q && r.apiVersion.startsWith(%q)", kind.Kind, kind.Group+"/"))
 	}
 	// Mutating webhooks run before validation, so a reference may lack any field.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/expr"
 )
@@ -71,7 +72,7 @@ func conditionsHold(ctx context.Context, permit *addons.ResourcePermit, reviewer
 	requestor := variable(permit.Spec.Requestor)
 	spec["requestor"], spec["requester"] = requestor, requestor
 	// A decoded object may lack its apiVersion and kind, so set them for CEL.
-	request["apiVersion"], request["kind"] = addons.SchemeGroupVersion.String(), addons.ResourcePermitKind
+	request["apiVersion"], request["kind"] = names.FromContext(ctx).Of(addons.SchemeGroupVersion).String(), addons.ResourcePermitKind
 
 	return expr.AnyApprovalHolds(ctx, conditions, expr.ApprovalInput{Request: request, Requestor: requestor, Reviewer: reviewer})
 }

@@ -21,6 +21,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/internal/model/fair"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/model/text"
 )
 
@@ -69,6 +70,9 @@ type Emitter interface{ Emit(Event) }
 
 // Recorder creates events as the server.
 type Recorder struct {
+	// Names gives the objects of events the names under which they are served. Set it before the first event.
+	Names names.Own
+
 	client   eventsclient.EventsGetter
 	clock    clock.PassiveClock
 	instance string
@@ -126,6 +130,7 @@ func (r *Recorder) count(owner string, change int) int {
 
 // Record creates an event now.
 func (r *Recorder) Record(ctx context.Context, event Event) error {
+	event.Regarding.APIVersion = r.Names.APIVersion(event.Regarding.APIVersion, event.Regarding.Kind)
 	prefix := event.Regarding.Name
 	if len(validation.IsDNS1123Subdomain(prefix)) > 0 {
 		prefix = strings.ToLower(event.Regarding.Kind)

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/directory"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
@@ -26,6 +27,8 @@ import (
 
 // Config holds what the Notifier works with.
 type Config struct {
+	// Names gives the objects of notices the names under which they are served.
+	Names  names.Own
 	Ledger *ledger.Ledger
 	Clock  clock.WithTicker
 	// Cluster acts as the server. The receivers' Secrets are in ServerNamespace.

@@ -30,10 +30,14 @@ func (r *Reconciler) disownAll(ctx context.Context) {
 
 // disown takes the owner references to Tenure's kinds off a namespace, which may be nil.
 func (r *Reconciler) disown(ctx context.Context, namespace *corev1.Namespace) error {
-	if namespace == nil || namespace.DeletionTimestamp != nil || !slices.ContainsFunc(namespace.OwnerReferences, ownkinds.IsOwner) {
+	own := ownkinds.All
+	if r.OwnKinds != nil {
+		own = r.OwnKinds()
+	}
+	if namespace == nil || namespace.DeletionTimestamp != nil || !slices.ContainsFunc(namespace.OwnerReferences, own.IsOwner) {
 		return nil
 	}
-	kept := slices.DeleteFunc(slices.Clone(namespace.OwnerReferences), ownkinds.IsOwner)
+	kept := slices.DeleteFunc(slices.Clone(namespace.OwnerReferences), own.IsOwner)
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": namespace.ResourceVersion, "ownerReferences": kept}})
 	if err == nil {
 		_, err = r.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).

@@ -25,6 +25,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/fair"
 	"github.com/tenure-k8s/tenure/internal/model/marks"
+	"github.com/tenure-k8s/tenure/internal/model/ownkinds"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/directory"
@@ -71,6 +72,8 @@ type Config struct {
 	Accounts  account.Defaults
 	Client    capsuleclient.CapsuleV1beta2Interface
 	Reviews   authorizationclient.SubjectAccessReviewInterface
+	// OwnKinds returns the kinds to which no namespace may have an owner reference. By default they are ownkinds.All.
+	OwnKinds func() ownkinds.List
 	// Quotas comes from NewQuotaInformer.
 	Quotas  cache.SharedIndexInformer
 	Classes Classes
