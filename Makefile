@@ -10,6 +10,9 @@ export KUBE_VERSION
 # AUDIT=1 makes the local cluster record Tenure's requests in audit.log.
 AUDIT =
 
+# More flags for the server that make up starts, such as --windows-name=tenure.
+FLAGS =
+
 # The benchmark's size in namespaces, its rounds, and its scenarios (all, if empty).
 N = 1000
 ROUNDS = 3

@@ -18,7 +18,7 @@ kind: ClusterRole
 metadata:
   name: freeze-excepter
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [changewindows]
     resourceNames: [year-end-freeze]
     verbs: [get, patch]

@@ -18,7 +18,7 @@ kind: ClusterRole
 metadata:
   name: namespace-waker
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [changewindows]
     resourceNames: [nightly-downscale]
     verbs: [get, patch]

@@ -69,7 +69,7 @@ rules:
       - v1alpha1.addons.projectcapsule.dev
       - v1.tenure.dev
       - v1.admission.tenure.dev
-    # Deleting takes the API of records away when permits are switched off. Some
+    # Deleting takes away a name that is no longer served. Some
     # clusters also ask for that right of whoever sets an owner reference.
     verbs: [update, delete]
   # Keep the policies for protection and cordons in place.
@@ -87,6 +87,7 @@ rules:
       - tenure-protection-legacy
       - tenure-protection-permits
       - tenure-protection-permit-controller
+      - tenure-api-names
       - tenure-namespace-marks
       - tenure-namespace-rules
       - tenure-rules-pods

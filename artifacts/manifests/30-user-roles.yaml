@@ -8,12 +8,12 @@ metadata:
     app.kubernetes.io/name: tenure
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - apiGroups: [capsule.clastix.io]
+  - apiGroups: [capsule.clastix.io, tenure.dev]
     resources: [tenantresources]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  - apiGroups: [capsule.clastix.io]
+  - apiGroups: [capsule.clastix.io, tenure.dev]
     resources: [tenantresources/status, tenantresources/items, tenantresources/revisions]
     verbs: [get]
-  - apiGroups: [capsule.clastix.io]
+  - apiGroups: [capsule.clastix.io, tenure.dev]
     resources: [tenantresources/preview, tenantresources/promote, tenantresources/abort, tenantresources/retry]
     verbs: [create]

@@ -10,20 +10,20 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermits]
     verbs: [get, list, watch, create, delete]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermits/status, resourcepermits/items]
     verbs: [get]
   # This ends, retries or extends only the caller's own permits.
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermits/requestor]
     verbs: [get, patch, update]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermittemplates]
     verbs: [get, list, watch]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermitoffers]
     verbs: [get, list]
 ---
@@ -36,13 +36,13 @@ metadata:
   labels:
     app.kubernetes.io/name: tenure
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermits, resourcepermittemplates]
     verbs: [get, list, watch]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermits/items]
     verbs: [get]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermits/status]
     verbs: [get, patch, update]
 ---
@@ -54,7 +54,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tenure
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [globalresourcepermittemplates]
     verbs: [get, list, watch]
 ---
@@ -81,9 +81,9 @@ metadata:
     app.kubernetes.io/name: tenure
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermits, resourcepermittemplates]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  - apiGroups: [addons.projectcapsule.dev]
+  - apiGroups: [addons.projectcapsule.dev, tenure.dev]
     resources: [resourcepermittemplates/status]
     verbs: [get]

@@ -35,7 +35,7 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 	}
 	webhooks := &registration.Webhooks{Cluster: s.cluster.client}
 	a := &admission{
-		keeper:    registration.NewKeeper("admission-webhooks", s.clock, s.whileNamesHold(webhooks.Sync)),
+		keeper:    registration.NewKeeper("admission-webhooks", s.clock, s.whileNamesHold(s.unlessReviewsClash(webhooks.Sync))),
 		informers: externalversions.NewSharedInformerFactory(own, 0),
 	}
 	a.reach = &reach{cluster: s.cluster.client.Discovery().RESTClient(), regained: a.keeper.Trigger}
@@ -70,9 +70,20 @@ func (s *server) newAdmission(config *genericapiserver.RecommendedConfig) (*admi
 		a.keeper.Watch(registered.ValidatingAdmissionPolicies().Informer(), review.ConfigurationPrefix),
 		a.keeper.Watch(registered.ValidatingAdmissionPolicyBindings().Informer(), review.ConfigurationPrefix),
 		a.keeper.Watch(config.SharedInformerFactory.Rbac().V1().ClusterRoleBindings().Informer(), review.ProvisionerBinding),
+		a.keeper.Watch(config.SharedInformerFactory.Rbac().V1().ClusterRoles().Informer(), registration.TenancyRolePrefix),
 		s.api.AddReadyzChecks(a.keeper),
 		review.Install(s.api, hooks),
 	)
+}
+
+// unlessReviewsClash registers nothing while something else holds the review API, since the webhooks would call that.
+func (s *server) unlessReviewsClash(sync func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if s.cluster.apiServices.Clash(review.GroupVersion).Other() {
+			return nil
+		}
+		return sync(ctx)
+	}
 }
 
 // runAdmission registers no webhook before the APIService that answers it.

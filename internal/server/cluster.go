@@ -18,7 +18,6 @@ import (
 	"github.com/tenure-k8s/tenure/internal/server/certificate"
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 	"github.com/tenure-k8s/tenure/pkg/admission/protection"
-	"github.com/tenure-k8s/tenure/pkg/admission/review"
 )
 
 const joinTimeout = 30 * time.Second
@@ -59,12 +58,6 @@ func (o *Options) joinCluster(ctx context.Context, clock clock.PassiveClock, sto
 
 	if _, err := registration.Owner(ctx, client); err != nil {
 		return nil, err
-	}
-	// Without its review API, the server's webhooks would call something else.
-	if holder, err := apiServices.Holder(ctx, review.GroupVersion); err != nil {
-		return nil, err
-	} else if holder.Other() {
-		return nil, fmt.Errorf("refusing to serve %s: it is held by %s", review.GroupVersion, holder)
 	}
 	self, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {

@@ -70,12 +70,9 @@ func (l apiList) choose(ctx context.Context, flags choices, stored storedNames, 
 	for _, a := range apis {
 		name := cmp.Or(flags[a.name], stored.choices[a.name])
 		if name == "" && a.kinds != "" && l.has(a.groupVersion) {
-			name = capsuleName
-			if !stored.predatesNames {
-				var err error
-				if name, err = firstName(ctx, a, holderOf); err != nil {
-					return nil, err
-				}
+			var err error
+			if name, err = firstName(ctx, a, stored, holderOf); err != nil {
+				return nil, err
 			}
 		}
 		if name != "" {
@@ -85,8 +82,8 @@ func (l apiList) choose(ctx context.Context, flags choices, stored storedNames, 
 	return chosen, nil
 }
 
-// firstName chooses for an API of which the store knows nothing. If the store was lost, what is registered stands.
-func firstName(ctx context.Context, a api, holderOf holderFunc) (choice, error) {
+// firstName chooses for an API that has no stored name. What is registered stands, so a lost store changes no name.
+func firstName(ctx context.Context, a api, stored storedNames, holderOf holderFunc) (choice, error) {
 	ours, err := holderOf(ctx, tenure.SchemeGroupVersion)
 	if err != nil {
 		return "", err
@@ -95,7 +92,7 @@ func firstName(ctx context.Context, a api, holderOf holderFunc) (choice, error) 
 		return tenureName, nil
 	}
 	capsules, err := holderOf(ctx, a.groupVersion)
-	if capsules.Ours == nil && capsules.Other() {
+	if capsules.Other() && !stored.predatesNames {
 		return tenureName, err
 	}
 	return capsuleName, err

@@ -125,5 +125,5 @@ func (s *server) whileNamesHold(sync func(context.Context) error) func(context.C
 // capsuleHasTenants reports whether the Tenants that the cluster knows are not ours, by choice or in a clash.
 func (s *server) capsuleHasTenants() bool {
 	holder := s.cluster.apiServices.Clash(capsule.SchemeGroupVersion)
-	return s.options.names.BesideCapsule() || holder.Service != "" || slices.Contains(holder.CRDs, capsule.Resource("tenants").String())
+	return s.options.names.BesideCapsule() || holder.Service != "" || holder.Other() && slices.Contains(holder.CRDs, capsule.Resource("tenants").String())
 }

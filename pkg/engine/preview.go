@@ -49,7 +49,7 @@ func newPreviewClients(config Config) (*previewClients, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("connect for previews: %w", err)
 	}
-	c.kinds = kinds.NewMapper(c.cluster.Discovery().RESTClient())
+	c.kinds = config.newMapper(c.cluster)
 	return c, nil
 }
 

@@ -19,7 +19,6 @@ import (
 
 	"github.com/tenure-k8s/tenure/internal/model/fair"
 	"github.com/tenure-k8s/tenure/internal/model/marks"
-	"github.com/tenure-k8s/tenure/internal/model/ownkinds"
 	addonsv1beta2 "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	capsulev1beta2 "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/classes"
@@ -131,7 +130,7 @@ func (e *Engine) newTerm(ctx context.Context, book *ledger.Ledger, lease *lease)
 	t.applier = apply.New(ctx, apply.Config{
 		Ledger:      book,
 		Clients:     clients,
-		Kinds:       kinds.NewMapper(t.cluster.Discovery().RESTClient()),
+		Kinds:       config.newMapper(t.cluster),
 		Cluster:     watch.Cluster{Client: watcher, Renewal: watchRenewal},
 		Clock:       config.Clock,
 		Concurrency: config.Concurrency,
@@ -226,14 +225,6 @@ func (t *term) addReplications(ctx context.Context) error {
 	t.parts = append(t.parts, part{tenants.Run, append(slices.Clip(caches), tenants.Quotas)},
 		part{replications.Run, append(slices.Clip(caches), replications.Namespaced, replications.Global)})
 	return nil
-}
-
-// ownKinds returns the kinds that no namespace may be owned by. While Capsule has the Tenants, the namespaces are its business.
-func (t *term) ownKinds() ownkinds.List {
-	if t.CapsuleHasTenants != nil && t.CapsuleHasTenants() {
-		return nil
-	}
-	return ownkinds.Served(t.Names)
 }
 
 func (t *term) restoredPermits(ctx context.Context) (sets.Set[string], error) {

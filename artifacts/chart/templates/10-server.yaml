@@ -64,7 +64,7 @@ rules:
     resources: [apiservices]
     resourceNames:
       {{- include "tenure.apiServices" . | nindent 6 }}
-    # Deleting takes away a name that is no longer served, or that hides CRDs. Some
+    # Deleting takes away a name that is no longer served. Some
     # clusters also ask for that right of whoever sets an owner reference.
     verbs: [update, delete]
   # Keep the policies for protection and cordons in place.

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tenure-k8s/tenure/internal/model/names"
+	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 )
 
 // Family is a class of parents. Parents of one family share what any of them created.
@@ -104,8 +107,10 @@ func IsAnnotation(key string) bool {
 	return slices.Contains(Annotations, key)
 }
 
-// TargetValue is "group/kind/namespace/name", with empty parts left empty.
+// TargetValue is "group/kind/namespace/name", with empty parts left empty. The server's own kinds have
+// Capsule's group in it, so that the value stays right when an API changes its name.
 func TargetValue(kind schema.GroupKind, namespace, name string) string {
+	kind = names.CapsuleKind(kind.WithVersion(tenure.SchemeGroupVersion.Version)).GroupKind()
 	return kind.Group + "/" + kind.Kind + "/" + namespace + "/" + name
 }
 

@@ -70,7 +70,7 @@ type APIServiceConfig struct {
 	Clock       clock.PassiveClock
 }
 
-// APIServices registers the server's APIs. It unregisters one that it serves only if that hides CRDs: the
+// APIServices registers the server's APIs. It never unregisters one that it serves: the
 // garbage collector and the namespace controller would take its objects for gone.
 type APIServices struct {
 	// OnClash, if set, is called when a clash begins or ends. Set it before the first Sync.
@@ -138,12 +138,8 @@ func (a *APIServices) Sync(ctx context.Context) error {
 		return err
 	}
 	var errs []error
-	for _, api := range a.wanted.APIs {
-		if a.Clash(api.GroupVersion).Other() {
-			errs = append(errs, a.unregister(ctx, api))
-		} else {
-			errs = append(errs, a.register(ctx, api, caBundle, owner))
-		}
+	for _, api := range a.Registered() {
+		errs = append(errs, a.register(ctx, api, caBundle, owner))
 	}
 	errs = append(errs, a.retire(ctx))
 	err = errors.Join(errs...)
@@ -202,8 +198,8 @@ func (a *APIServices) retire(ctx context.Context) error {
 
 func (a *APIServices) unregister(ctx context.Context, api API) error {
 	live, err := a.services.Get(ctx, api.Name(), metav1.GetOptions{})
-	if err == nil && Owned(live) {
-		err = a.services.Delete(ctx, live.Name, *metav1.NewPreconditionDeleteOptions(string(live.UID)))
+	if err == nil {
+		err = removeIfOwned(ctx, a.services, live)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("unregister APIService %s: %w", api.Name(), err)

@@ -3,7 +3,6 @@ package registration
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -19,7 +18,7 @@ import (
 )
 
 var clashing = metrics.NewGaugeVec(&metrics.GaugeOpts{
-	Name: "tenure_api_clash", Help: "Whether an API is not registered because something else holds its name.", StabilityLevel: metrics.ALPHA,
+	Name: "tenure_api_clash", Help: "Whether something else holds the name of an API, or has CRDs that the API hides.", StabilityLevel: metrics.ALPHA,
 }, []string{"group_version"})
 
 func init() { legacyregistry.MustRegister(clashing) }
@@ -34,8 +33,11 @@ type Holder struct {
 	CRDs []string
 }
 
-// Other reports whether something else than this server has the group version.
-func (h Holder) Other() bool { return h.Service != "" || len(h.CRDs) > 0 }
+// Other reports whether something else than this server has the group version. A name that the server has
+// registered stays its own: a CRD that came later has never been reachable there, and the server's objects have.
+func (h Holder) Other() bool { return h.Ours == nil && h.contested() }
+
+func (h Holder) contested() bool { return h.Service != "" || len(h.CRDs) > 0 }
 
 // String names that other holder.
 func (h Holder) String() string {
@@ -46,7 +48,15 @@ func (h Holder) String() string {
 }
 
 // Holder reads who has a group version now.
-func (a *APIServices) Holder(ctx context.Context, gv schema.GroupVersion) (holder Holder, err error) {
+func (a *APIServices) Holder(ctx context.Context, gv schema.GroupVersion) (Holder, error) {
+	crds, err := a.listCRDs(ctx)
+	if err != nil {
+		return Holder{}, err
+	}
+	return a.holder(ctx, gv, crds)
+}
+
+func (a *APIServices) holder(ctx context.Context, gv schema.GroupVersion, crds []metav1.PartialObjectMetadata) (holder Holder, err error) {
 	name := API{GroupVersion: gv}.Name()
 	live, err := a.services.Get(ctx, name, metav1.GetOptions{})
 	switch ours := a.config.Service; {
@@ -58,11 +68,11 @@ func (a *APIServices) Holder(ctx context.Context, gv schema.GroupVersion) (holde
 	case live.Spec.Service != nil && (live.Spec.Service.Namespace != ours.Namespace || live.Spec.Service.Name != ours.Name):
 		holder.Service = live.Spec.Service.Namespace + "/" + live.Spec.Service.Name
 	}
-	holder.CRDs, err = a.crdsServing(ctx, gv)
+	holder.CRDs, err = a.crdsServing(ctx, gv, crds)
 	return holder, err
 }
 
-// Clash returns the other holder of one of the server's APIs, as of the last sync. Any goroutine may call it.
+// Clash returns who has one of the server's APIs, if that was contested at the last sync. Any goroutine may call it.
 func (a *APIServices) Clash(gv schema.GroupVersion) Holder {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -74,28 +84,27 @@ func (a *APIServices) Registered() []API {
 	return slices.DeleteFunc(slices.Clone(a.wanted.APIs), func(api API) bool { return a.Clash(api.GroupVersion).Other() })
 }
 
-// survey finds the clashes, and reports those that have begun or ended. It leaves them as they were if a read fails.
+// survey finds the clashes, and reports those that have changed. It leaves them as they were if a read fails.
 func (a *APIServices) survey(ctx context.Context) error {
-	found := map[schema.GroupVersion]Holder{}
+	crds, err := a.listCRDs(ctx)
+	if err != nil {
+		return err
+	}
+	found, changed := map[schema.GroupVersion]Holder{}, false
 	for _, api := range a.wanted.APIs {
-		holder, err := a.Holder(ctx, api.GroupVersion)
+		holder, err := a.holder(ctx, api.GroupVersion, crds)
 		if err != nil {
 			return err
 		}
-		gauge := clashing.WithLabelValues(api.GroupVersion.String())
-		if !holder.Other() {
-			gauge.Set(0)
-			continue
+		if holder.contested() {
+			found[api.GroupVersion] = holder
 		}
-		gauge.Set(1)
-		found[api.GroupVersion] = holder
-		if holder.String() != a.Clash(api.GroupVersion).String() {
-			klog.FromContext(ctx).Error(nil, "An API is not served, because something else holds its name. Its engine still runs",
-				"api", api.GroupVersion.String(), "heldBy", holder.String(), "remedy", api.Room)
-		}
+		before := a.Clash(api.GroupVersion)
+		news := holder.Other() != before.Other() || holder.String() != before.String()
+		reportClash(ctx, api, holder, news)
+		changed = changed || news
 	}
 	a.mu.Lock()
-	changed := !maps.EqualFunc(a.clashes, found, func(before, now Holder) bool { return before.String() == now.String() })
 	a.clashes = found
 	a.mu.Unlock()
 	if changed && a.OnClash != nil {
@@ -104,15 +113,35 @@ func (a *APIServices) survey(ctx context.Context) error {
 	return nil
 }
 
-// crdsServing names the CRDs that serve a group version. It lists metadata and
-// reads only the group's own, since a cluster's schemas can run to many megabytes.
-func (a *APIServices) crdsServing(ctx context.Context, gv schema.GroupVersion) ([]string, error) {
+func reportClash(ctx context.Context, api API, holder Holder, news bool) {
+	gauge := clashing.WithLabelValues(api.GroupVersion.String())
+	if !holder.contested() {
+		gauge.Set(0)
+		return
+	}
+	gauge.Set(1)
+	message := "An API hides the objects of other definitions"
+	if holder.Other() {
+		message = "An API is not served, because something else holds its name. Its stored objects are still acted on"
+	}
+	if news {
+		klog.FromContext(ctx).Error(nil, message, "api", api.GroupVersion.String(), "other", holder.String(), "remedy", api.Room)
+	}
+}
+
+// listCRDs lists only metadata, since a cluster's schemas can run to many megabytes.
+func (a *APIServices) listCRDs(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
 	all, err := a.metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list CustomResourceDefinitions: %w", err)
 	}
+	return all.Items, nil
+}
+
+// crdsServing names those of the CRDs that serve a group version. It reads only the group's own.
+func (a *APIServices) crdsServing(ctx context.Context, gv schema.GroupVersion, crds []metav1.PartialObjectMetadata) ([]string, error) {
 	var names []string
-	for _, item := range all.Items {
+	for _, item := range crds {
 		if _, group, _ := strings.Cut(item.Name, "."); group != gv.Group {
 			continue
 		}

@@ -15,6 +15,9 @@ import (
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
 
+// TenancyRolePrefix starts the names of the roles that Webhooks keeps in order.
+const TenancyRolePrefix = "capsule-namespace-"
+
 // tenancyRoles holds the verbs on namespaces of the two roles whose names Capsule uses too. They are as in the chart.
 var tenancyRoles = map[string][]string{
 	capsule.NamespaceProvisionerRole: {"create", "get"},

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/tenure-k8s/tenure/pkg/client"
 	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
 )
 
@@ -79,7 +80,7 @@ func (u *uninstaller) connect(config *rest.Config) (err error) {
 	if u.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return err
 	}
-	u.tenure, err = versioned.NewForConfig(config)
+	u.tenure, err = client.NewForConfig(config)
 	return err
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
@@ -29,8 +30,9 @@ func (u *uninstaller) obligations(ctx context.Context) ([]string, error) {
 	ours := func(gv schema.GroupVersion) bool {
 		return slices.ContainsFunc(registered, func(s metav1.PartialObjectMetadata) bool { return s.Name == gv.Version+"."+gv.Group })
 	}
+	own := ownNames(registered)
 	ask := func(gv schema.GroupVersion, list func(context.Context) ([]string, error)) []string {
-		if !ours(gv) {
+		if gv = own.Of(gv); !ours(gv) {
 			return nil
 		}
 		reasons, err := list(ctx)
@@ -45,6 +47,16 @@ func (u *uninstaller) obligations(ctx context.Context) ([]string, error) {
 		u.journals(ctx),
 		u.grants(ctx, ours),
 	), nil
+}
+
+// ownNames reads from the server's APIServices which APIs are served as tenure.dev/v1.
+func ownNames(registered []metav1.PartialObjectMetadata) names.Own {
+	for _, service := range registered {
+		if served, found := service.Annotations[names.Annotation]; found {
+			return names.Parse(served)
+		}
+	}
+	return names.Own{}
 }
 
 func (u *uninstaller) activePermits(ctx context.Context) ([]string, error) {

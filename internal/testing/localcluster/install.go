@@ -11,9 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -46,18 +48,24 @@ func (c *Cluster) Install(ctx context.Context) error {
 	}
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
 	for _, object := range objects {
-		// As the chart does, leave Capsule's own roles alone.
-		if object.GetKind() == "ClusterRole" && strings.HasPrefix(object.GetName(), "capsule-") {
-			live, err := client.RbacV1().ClusterRoles().Get(ctx, object.GetName(), metav1.GetOptions{})
-			if err == nil && live.Labels["app.kubernetes.io/name"] != name {
-				continue
-			}
+		if strings.HasPrefix(object.GetName(), "capsule-") && leftToCapsule(ctx, resources, object.GetName()) {
+			continue
 		}
 		if err := apply(ctx, resources, mapper, object); err != nil {
 			return fmt.Errorf("apply %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
 	return c.RouteService(ctx)
+}
+
+// leftToCapsule reports whether the chart would leave out a role of tenancy: Capsule has the Tenants, or made the role.
+func leftToCapsule(ctx context.Context, client dynamic.Interface, role string) bool {
+	crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	if _, err := client.Resource(crds).Get(ctx, "tenants.capsule.clastix.io", metav1.GetOptions{}); err == nil {
+		return true
+	}
+	live, err := client.Resource(rbacv1.SchemeGroupVersion.WithResource("clusterroles")).Get(ctx, role, metav1.GetOptions{})
+	return err == nil && live.GetLabels()["app.kubernetes.io/name"] != name
 }
 
 // RouteService makes the server's Service lead to this machine.

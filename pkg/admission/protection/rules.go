@@ -9,12 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
+	"github.com/tenure-k8s/tenure/internal/model/ownkinds"
+	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 )
 
 // target is marks.TargetValue of the stored object. The request's own fields
 // will not do: it has no name when a collection is deleted, and it puts a
 // Namespace in itself.
-const target = `request.kind.group + "/" + request.kind.kind + "/" +
+var target = recordedGroup() + ` + "/" + request.kind.kind + "/" +
   oldObject.metadata.?namespace.orValue("") + "/" + oldObject.metadata.name`
 
 // namesItself is true of an object that has marks of ours, or is about to get some. Capsule never names
@@ -22,6 +24,15 @@ const target = `request.kind.group + "/" + request.kind.kind + "/" +
 func namesItself() string {
 	return fmt.Sprintf(`[oldObject, object].exists(o, o != null && o.metadata.?annotations[?%q].orValue("") ==
   %s)`, marks.Target, target)
+}
+
+// recordedGroup is the request's group, or Capsule's for one of the server's own kinds.
+func recordedGroup() string {
+	var groups []string
+	for _, kind := range ownkinds.All {
+		groups = append(groups, fmt.Sprintf("%q: %q", kind.Kind, kind.Group))
+	}
+	return fmt.Sprintf(`(request.kind.group == %q ? {%s}[?request.kind.kind].orValue(%[1]q) : request.kind.group)`, tenure.GroupName, strings.Join(groups, ", "))
 }
 
 // onlyFinalizers compares every field, since the policy does not know the kind.

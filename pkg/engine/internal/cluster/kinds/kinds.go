@@ -32,10 +32,8 @@ type Resource struct {
 	Namespaced bool
 }
 
-// GroupKind is the kind that the resource holds.
-func (r Resource) GroupKind() schema.GroupKind {
-	return schema.GroupKind{Group: r.Group, Kind: r.Kind}
-}
+// GroupKind is the kind that the resource holds, as a Target names it.
+func (r Resource) GroupKind() schema.GroupKind { return r.Recorded().GroupKind() }
 
 // Prefix is the URL path of the resource's group version.
 func (r Resource) Prefix() string { return served.Prefix(r.GroupVersion()) }
@@ -50,6 +48,10 @@ type Resolver interface {
 
 // Mapper maps kinds to resources, from cached discovery.
 type Mapper struct {
+	// Own maps each of the server's own kinds, by Capsule's name for it, to the name that is served. Either name
+	// resolves to the served one. Set it before the first call.
+	Own map[schema.GroupVersionKind]schema.GroupVersionKind
+
 	cache served.Cache
 	// schemas maps a group version to its *schemas.
 	schemas sync.Map
@@ -62,7 +64,12 @@ func NewMapper(client rest.Interface) *Mapper {
 
 // Resolve finds exactly this version of a kind.
 func (m *Mapper) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	kind, own := m.ownKind(kind)
 	r, err := m.find(ctx, kind.GroupVersion(), func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") })
+	if r == nil && err == nil && own {
+		// Its objects are still in the store, so they must not count as gone.
+		err = fmt.Errorf("the cluster does not reach Tenure's %s under %s at present", kind.Kind, kind.GroupVersion())
+	}
 	if r == nil {
 		return Resource{}, cmp.Or[error](err, &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}})
 	}
@@ -127,7 +134,7 @@ func (m *Mapper) ListableIn(ctx context.Context, matches func(schema.GroupVersio
 		errs = append(errs, listed.Err)
 		for _, r := range listed.Resources {
 			resource := resourceOf(gv, r)
-			if !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "list") && !seen[resource.GroupKind()] {
+			if !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "list") && !seen[resource.GroupKind()] && !m.isNamesake(resource) {
 				seen[resource.GroupKind()] = true
 				resources = append(resources, resource)
 			}

@@ -34,7 +34,7 @@ type schemas struct {
 // Paths returns the fields that an apply of content would own. If the cluster publishes no schema that fits the
 // content, every list counts as one field and no map does.
 func (m *Mapper) Paths(ctx context.Context, content map[string]any) (*fieldpath.Set, error) {
-	object := &unstructured.Unstructured{Object: content}
+	object := &unstructured.Unstructured{Object: m.AsServed(content)}
 	for _, ttl := range []time.Duration{served.TTL, time.Second} {
 		converter, err := m.converter(ctx, object.GroupVersionKind().GroupVersion(), ttl)
 		if err != nil {
@@ -54,7 +54,7 @@ func (m *Mapper) Paths(ctx context.Context, content map[string]any) (*fieldpath.
 // CheckFields returns an error if an apply of content would be refused for a field that its kind does not have, or
 // for a value of the wrong type. The error quotes no value. A kind with no published schema passes.
 func (m *Mapper) CheckFields(ctx context.Context, content map[string]any) error {
-	object := &unstructured.Unstructured{Object: content}
+	object := &unstructured.Unstructured{Object: m.AsServed(content)}
 	if object.GroupVersionKind() == autoscalingv1.SchemeGroupVersion.WithKind("Scale") {
 		// Its schema is published with the kinds that have one, and not in its own group.
 		if runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, &autoscalingv1.Scale{}, true) != nil {

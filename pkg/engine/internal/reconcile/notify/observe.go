@@ -120,7 +120,10 @@ func (n *Notifier) announce(object metav1.Object, occurrences []occurrence) (key
 			}
 			if record = true; r.settings.filter.passes(o.topic, namespace) {
 				n.serial++
-				n.enqueue(r, &parcel{Serial: n.serial, Owner: owner, Notice: o.notice(object.GetUID())})
+				notice := o.notice(object.GetUID())
+				about := &notice.Data.Object
+				about.APIVersion = n.Names.APIVersion(about.APIVersion, about.Kind)
+				n.enqueue(r, &parcel{Serial: n.serial, Owner: owner, Notice: notice})
 			}
 		}
 		if record {

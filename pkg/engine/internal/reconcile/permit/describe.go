@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/model/text"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
@@ -96,7 +97,7 @@ func recordedObjects(snapshot *addons.Snapshot) (objects []tenure.RecordedObject
 }
 
 func targetOfRecorded(object tenure.RecordedObject) ledger.Target {
-	kind := (&metav1.TypeMeta{APIVersion: object.APIVersion, Kind: object.Kind}).GroupVersionKind()
+	kind := names.CapsuleKind((&metav1.TypeMeta{APIVersion: object.APIVersion, Kind: object.Kind}).GroupVersionKind())
 	return ledger.Target{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/kinds"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/apply"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
 )
@@ -15,7 +16,7 @@ func (s *step) intent(ctx context.Context, batch apply.Batch) receipt {
 	// The objects are thawed already, so this cannot fail.
 	rendering, _ := batch.Render(ctx, false)
 	for _, object := range rendering.Objects {
-		kind := object.Content.GroupVersionKind()
+		kind := kinds.Of(object.Content)
 		entry := &ledger.Entry{
 			Target: apply.TargetOf(object.Content), Version: kind.Version, Parent: batch.Parent.Parent, Manager: object.Manager,
 			// Without Merge, an object that has the permit's fields can only have been created by a permit.

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/fair"
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/kinds"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/load"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/apply"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
@@ -71,7 +72,7 @@ func (w *renderer) render(ctx context.Context, again bool) (apply.Rendering, err
 			Manager:   marks.ReplicationManager(w.plan.managerPrefix, w.it.Namespace, w.it.Tenant, rendered.Origin),
 			Policy:    ledger.PolicyOf(rendered.Block.Policy),
 			Condition: rendered.Condition,
-			Health:    w.plan.health.For(rendered.Content.GroupVersionKind().GroupKind()),
+			Health:    w.plan.health.For(kinds.Of(rendered.Content).GroupKind()),
 			Secrets:   rendered.Secrets,
 		}
 		if generator := rendered.Generator; generator != nil {
@@ -126,7 +127,7 @@ func (w *renderer) recheckWithin(delay time.Duration) {
 // basisOf returns a check that a target is unchanged since the context read it. It
 // returns nil unless the context read, or looked for, the object that is being rendered.
 func basisOf(content *unstructured.Unstructured, loaded []*load.Result) func(metav1.Object) bool {
-	kind := content.GroupVersionKind().GroupKind()
+	kind := kinds.Of(content).GroupKind()
 	name := types.NamespacedName{Namespace: content.GetNamespace(), Name: content.GetName()}
 	covering := slices.DeleteFunc(slices.Clone(loaded), func(result *load.Result) bool { return !result.Covers(kind, name) })
 	if len(covering) == 0 {

@@ -34,7 +34,7 @@ func (w *renderer) spare(request replica.Request, query load.Query, absence load
 	case left <= 0:
 	case request.Copy != nil:
 		as := cmp.Or(request.Copy.As, &capsule.Reshape{})
-		target := ledger.Target{Group: query.Resource.Group, Kind: cmp.Or(as.Kind, query.Resource.Kind), Namespace: w.it.Namespace, Name: cmp.Or(as.Name, absence.Name)}
+		target := ledger.Target{Group: query.Resource.GroupKind().Group, Kind: cmp.Or(as.Kind, query.Resource.Kind), Namespace: w.it.Namespace, Name: cmp.Or(as.Name, absence.Name)}
 		if w.lists(target) {
 			w.rendering.Kept = append(w.rendering.Kept, target)
 			w.recheckWithin(left)

@@ -33,7 +33,7 @@ type candidate struct {
 // take makes a candidate a participant, unless its object has been deleted since the list.
 func (w *preparation) take(ctx context.Context, c candidate) error {
 	who := participant{
-		Action: c.action.Name, Target: apply.TargetOf(c.object), Version: c.resource.Version, UID: c.object.GetUID(), NamespaceUID: c.namespaceUID,
+		Action: c.action.Name, Target: apply.TargetOf(c.object), Version: c.resource.Recorded().Version, UID: c.object.GetUID(), NamespaceUID: c.namespaceUID,
 		listedAt: c.object.GetResourceVersion(),
 	}
 	if !w.isNew(&who) {

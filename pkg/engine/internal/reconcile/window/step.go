@@ -72,7 +72,7 @@ func (p *pass) send(ctx context.Context, t task) error {
 	}
 	var skipped error
 	for _, patch := range patches {
-		if resource.Version != who.Version && patch.Subresource != scale {
+		if resource.Recorded().Version != who.Version && patch.Subresource != scale {
 			return fmt.Errorf("the patch was made for %s, which is no longer served", who.kind().GroupVersion())
 		}
 		patch.Identity, patch.Resource, patch.Target, patch.UID = p.journal.Identity, resource, who.Target, who.UID

@@ -29,7 +29,7 @@ func aliasOf(object *unstructured.Unstructured, names *redact.Names) ledger.Alia
 	masked.SetKind(names.Hide(object.GetKind()))
 	masked.SetNamespace(names.Hide(object.GetNamespace()))
 	masked.SetName(names.Hide(object.GetName()))
-	return ledger.Alias{Target: TargetOf(masked), Version: masked.GroupVersionKind().Version}
+	return ledger.Alias{Target: TargetOf(masked), Version: kinds.Of(masked).Version}
 }
 
 // ResolveAliases finds the real targets of all entries that were stored under an
@@ -76,7 +76,8 @@ func (a *Applier) resolveKind(ctx context.Context, kind schema.GroupVersionKind,
 		resources, err := a.resourcesBehind(ctx, kind)
 		for _, resource := range resources {
 			_, listErr := a.Cluster.List(ctx, watch.Scope{Resource: resource.GroupVersionResource}, func(object *metav1.PartialObjectMetadata) {
-				a.Ledger.Resolve(ledger.Target{Group: resource.Group, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name}, resource.Version)
+				found := resource.Recorded()
+				a.Ledger.Resolve(ledger.Target{Group: found.Group, Kind: found.Kind, Namespace: object.Namespace, Name: object.Name}, found.Version)
 			})
 			err = errors.Join(err, listErr)
 		}

@@ -97,7 +97,7 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 		endpoint: endpoint,
 		problem:  cmp.Or(problem, cleanErr, encodeErr, clientErr),
 		wanted: ledger.Entry{
-			Target: target, Version: content.GroupVersionKind().Version, Parent: parent.Parent, Manager: object.Manager,
+			Target: target, Version: kinds.Of(content).Version, Parent: parent.Parent, Manager: object.Manager,
 			Destination: batch.Destination, Origin: object.Origin, State: ledger.Held,
 			Identity: parent.Identity, Policy: object.Policy, Until: parent.Until.UTC(), MemberOf: tenant,
 			// The content may be a weak password, so the hash is salted with the parent's UID.
@@ -121,7 +121,7 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 // object, so that a faulty one can still be listed with its failure.
 func TargetOf(object *unstructured.Unstructured) ledger.Target {
 	const limit = 512
-	kind := object.GroupVersionKind()
+	kind := kinds.Of(object)
 	return ledger.Target{
 		Group: text.Truncate(kind.Group, limit), Kind: text.Truncate(kind.Kind, limit),
 		Namespace: text.Truncate(object.GetNamespace(), limit), Name: text.Truncate(object.GetName(), limit),

@@ -74,7 +74,7 @@ func (e endpoint) read(ctx context.Context, detail detail) (object metav1.Object
 
 // dryRun returns the whole object as an apply would leave it.
 func (e endpoint) dryRun(ctx context.Context, content map[string]any, manager string, force bool) (*unstructured.Unstructured, error) {
-	body, err := encode(content)
+	body, err := encode(e.kinds.AsServed(content))
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (e endpoint) send(ctx context.Context, mode mode, content map[string]any, m
 
 // dryRunMerge returns the whole object as a merge patch would leave it.
 func (e endpoint) dryRunMerge(ctx context.Context, patch map[string]any) (*unstructured.Unstructured, error) {
-	body, err := json.Marshal(patch)
+	body, err := json.Marshal(e.kinds.AsServed(patch))
 	if err != nil {
 		return nil, err
 	}
@@ -120,6 +120,9 @@ func (e endpoint) apply(ctx context.Context, content map[string]any, options met
 }
 
 func (e endpoint) patch(ctx context.Context, kind types.PatchType, patch any, options metav1.PatchOptions) (metav1.Object, error) {
+	if content, isObject := patch.(map[string]any); isObject {
+		patch = e.kinds.AsServed(content)
+	}
 	body, err := encode(patch)
 	if err != nil {
 		return nil, err
@@ -174,7 +177,7 @@ func (e endpoint) delete(ctx context.Context, uid types.UID) (gone bool, err err
 // couldCreate reports whether content would be accepted as a new object.
 // The cluster validates and admits before it finds that the name is taken.
 func (e endpoint) couldCreate(ctx context.Context, content map[string]any) bool {
-	_, err := e.dynamic().Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := e.dynamic().Create(ctx, &unstructured.Unstructured{Object: e.kinds.AsServed(content)}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err == nil || apierrors.IsAlreadyExists(err)
 }
 

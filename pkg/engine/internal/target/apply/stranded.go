@@ -150,6 +150,6 @@ func (s *Sweeper) stranded(resource kinds.Resource, target ledger.Target, live *
 	if !slices.Contains(s.Families, marks.FamilyOf(live.Marks[marks.MarkProtectedBy])) || live.Marks[marks.MarkTarget] != target.Mark() {
 		return false
 	}
-	s.Applier.Ledger.Resolve(target, resource.Version)
+	s.Applier.Ledger.Resolve(target, resource.Recorded().Version)
 	return !plan.Protects(s.Applier.Ledger.OnTarget(target), live)
 }

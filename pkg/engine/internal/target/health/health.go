@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	"github.com/tenure-k8s/tenure/pkg/engine/expr"
@@ -58,7 +59,7 @@ func Compile(spec *capsule.ReplicationSpec) (Rules, error) {
 		if err != nil {
 			return nil, fmt.Errorf("health.checks[%d]: %w", i, err)
 		}
-		rules[schema.FromAPIVersionAndKind(check.APIVersion, check.Kind).GroupKind()] = rule
+		rules[names.CapsuleKind(schema.FromAPIVersionAndKind(check.APIVersion, check.Kind)).GroupKind()] = rule
 	}
 	return rules, nil
 }
