@@ -52,6 +52,7 @@ func rules() []rule {
 		{name: "the plugin links neither etcd nor the server", from: plugin, to: server, except: pure},
 		{name: "API types are light", from: []string{"pkg/apis"}, to: []string{""}, except: []string{"pkg/apis", "k8s.io/apimachinery", "k8s.io/api", "k8s.io/utils"}},
 		{name: "clients need only the API types", from: []string{"pkg/generated"}, to: []string{"pkg", "internal"}, except: []string{"pkg/apis", "pkg/generated"}},
+		{name: "the client that follows names is light", from: []string{"pkg/client"}, to: []string{"pkg", "internal"}, except: []string{"pkg/apis", "pkg/generated", "internal/model/names"}},
 		{name: "nothing uses controller-runtime", from: []string{""}, to: []string{"sigs.k8s.io/controller-runtime"}},
 	}
 }
