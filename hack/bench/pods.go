@@ -22,25 +22,31 @@ const restrictions = `{kind: Tenant, spec: {containerRegistries: {allowed: [quay
   imagePullPolicies: [Always], priorityClasses: {allowed: [%[2]s], default: %[3]s}, nodeSelector: %[4]s, runtimeClasses: {allowed: [%[1]s]},
   storageClasses: {allowed: [%[1]s]}, serviceOptions: {allowedServices: {nodePort: false}}, ingressOptions: {allowedHostnames: {allowed: [%[1]s.example.org]}}}}`
 
+// unrestricted is a namespace that never gets a Tenant.
+const unrestricted = "bench-unrestricted"
+
 var priorityClasses = schedulingv1.SchemeGroupVersion.WithResource("priorityclasses")
 
 func restricted(i int) string { return fmt.Sprint("bench-restricted-", i) }
 
-// restrictedPods times the same Pod in the same namespace, before and after each of many namespaces gets a Tenant with rules.
+// restrictedPods times the same Pod in two namespaces, before and after all but one of many namespaces get a Tenant with rules.
 // Those namespaces stay for the next round.
 func (b *bench) restrictedPods() {
 	b.restart()
 	class, own := ref{priorityClasses, "", manager}, restricted(0)
 	b.apply(class, "{kind: PriorityClass, value: 1}")
 	b.each(b.size, func(i int) { b.apply(ref{namespaces, "", restricted(i)}, "kind: Namespace") })
-	b.apply(ref{serviceAccounts, own, "default"}, "kind: ServiceAccount")
+	b.apply(ref{namespaces, "", unrestricted}, "kind: Namespace")
+	for _, namespace := range []string{own, unrestricted} {
+		b.apply(ref{serviceAccounts, namespace, "default"}, "kind: ServiceAccount")
+	}
 	complete := corev1.PodSpec{
 		Containers:        []corev1.Container{{Name: "app", Image: own + ".example.org/app"}, {Name: "proxy", Image: "quay.io/proxy"}},
 		PriorityClassName: class.name, NodeSelector: map[string]string{"pool": own},
 	}
 	b.settle()
 	b.podCreation(own, complete) // The first Pods of a cluster are slower.
-	base := b.podCreation(own, complete)
+	_, before := b.podCreation(own, complete)
 
 	marked := b.expectRestricted(true)
 	b.each(b.size, func(i int) {
@@ -50,12 +56,16 @@ func (b *bench) restrictedPods() {
 	marked()
 	b.awaitRules(own, corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "unlisted.example.org/app"}}},
 		func(_ *corev1.Pod, err error) bool { return apierrors.IsForbidden(err) })
-	limited := b.podCreation(own, complete)
+	limited, outside := b.podCreation(own, complete)
+	b.recordRatio(rowPod, limited, outside)
 
 	b.apply(ref{tenants, "", own}, restrictions, own, class.name, class.name, "{pool: "+own+"}")
 	bare := corev1.PodSpec{Containers: complete.Containers}
 	b.awaitRules(own, bare, func(pod *corev1.Pod, err error) bool { return err == nil && pod.Spec.PriorityClassName != "" })
-	stated, filled := b.podCreation(own, complete), b.podCreation(own, bare)
+	took, base := b.podCreation(own, complete)
+	b.recordRatio(rowPodComplete, took, base)
+	took, base = b.podCreation(own, bare)
+	b.recordRatio(rowPodDefaults, took, base)
 
 	unmarked := b.expectRestricted(false)
 	b.each(b.size, func(i int) {
@@ -64,11 +74,8 @@ func (b *bench) restrictedPods() {
 	})
 	unmarked()
 	b.settle()
-	// A slow spell of the machine must not flatter the rules.
-	base = min(base, b.podCreation(own, complete))
-	b.recordRatio(rowPod, limited, base)
-	b.recordRatio(rowPodComplete, stated, base)
-	b.recordRatio(rowPodDefaults, filled, base)
+	_, after := b.podCreation(own, complete)
+	b.recordRatio(rowPodOutside, outside, (before+after)/2)
 	b.delete(class)
 	b.settle()
 }
@@ -92,18 +99,22 @@ func probePod(spec corev1.PodSpec) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}, Spec: spec}
 }
 
-// podCreation is the median time to create a Pod, with nothing else going on.
-func (b *bench) podCreation(namespace string, spec corev1.PodSpec) time.Duration {
+// podCreation is the median time to create a Pod in a namespace, and in one with no Tenant. It takes them in
+// turns, because the speed of the disk drifts by more than the rules cost.
+func (b *bench) podCreation(namespace string, spec corev1.PodSpec) (inside, outside time.Duration) {
 	const samples = 500
-	pods := b.client.CoreV1().Pods(namespace)
-	var times []time.Duration
+	both, times := []string{namespace, unrestricted}, map[string][]time.Duration{}
 	for range samples {
-		start := time.Now()
-		_, err := pods.Create(b.ctx, probePod(spec), metav1.CreateOptions{})
-		times = append(times, time.Since(start))
-		b.check(err)
+		for _, namespace := range both {
+			start := time.Now()
+			_, err := b.client.CoreV1().Pods(namespace).Create(b.ctx, probePod(spec), metav1.CreateOptions{})
+			times[namespace] = append(times[namespace], time.Since(start))
+			b.check(err)
+		}
 	}
-	b.check(pods.DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	for _, namespace := range both {
+		b.check(b.client.CoreV1().Pods(namespace).DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	}
 	b.settle()
-	return median(times)
+	return median(times[namespace]), median(times[unrestricted])
 }

@@ -43,6 +43,7 @@ const (
 	rowNeighbourExpiry
 	rowNeighbourReady
 	rowPod
+	rowPodOutside
 	rowPodComplete
 	rowPodDefaults
 )
@@ -89,9 +90,10 @@ func goals(n int) []goal {
 		rowFreeze:          {"A write judged by the freeze webhook", 3, "x one that is not"},
 		rowNeighbourExpiry: {"A permit's binding outlasts its end, beside the worst neighbour", 2, "s"},
 		rowNeighbourReady:  {fmt.Sprintf("A replication of %d objects is Ready, beside that neighbour", quietItems), 5, "s"},
-		rowPod:             {fmt.Sprintf("Creating a Pod, with %d restricted Tenants", n), 1.2, "x with none"},
-		rowPodComplete:     {"The same if its Tenant has defaults, which the Pod states", noTarget, "x with none"},
-		rowPodDefaults:     {"The same if the Pod needs the defaults", noTarget, "x with none"},
+		rowPod:             {fmt.Sprintf("Creating a Pod, with %d restricted Tenants", n), 1.2, "x one outside them"},
+		rowPodOutside:      {"Creating that Pod outside them", noTarget, "x with no Tenants"},
+		rowPodComplete:     {"A Pod that states the defaults of its Tenant", noTarget, "x one outside"},
+		rowPodDefaults:     {"A Pod that needs those defaults", noTarget, "x one outside"},
 	}
 }
 

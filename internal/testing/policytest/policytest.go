@@ -29,7 +29,7 @@ var (
 )
 
 // Matches reports whether a request meets all conditions.
-func Matches(t *testing.T, conditions []registrationv1.MatchCondition, request *admission.VersionedAttributes, rights authorizer.Authorizer) bool {
+func Matches(t testing.TB, conditions []registrationv1.MatchCondition, request *admission.VersionedAttributes, rights authorizer.Authorizer) bool {
 	t.Helper()
 	return !slices.ContainsFunc(conditions, func(condition registrationv1.MatchCondition) bool {
 		matcher := cached(condition.String(), func() matchconditions.Matcher {
@@ -45,14 +45,14 @@ func Matches(t *testing.T, conditions []registrationv1.MatchCondition, request *
 }
 
 // Refusals returns the message of each validation that fails. The policy's match constraints are left to the caller.
-func Refusals(t *testing.T, policy *registrationv1.ValidatingAdmissionPolicySpec, request *admission.VersionedAttributes,
+func Refusals(t testing.TB, policy *registrationv1.ValidatingAdmissionPolicySpec, request *admission.VersionedAttributes,
 	namespace *corev1.Namespace, rights authorizer.Authorizer,
 ) (messages []string) {
 	t.Helper()
 	if !Matches(t, policy.MatchConditions, request, rights) {
 		return nil
 	}
-	validator := cached(policy.String(), func() validating.Validator { return newValidator(t, policy) })
+	validator := cached(policy.String(), func() validating.Validator { return NewValidator(t, policy) })
 	for _, decision := range validator.Validate(t.Context(), request.GetResource(), request, nil, namespace, celconfig.RuntimeCELCostBudget, rights).Decisions {
 		if decision.Evaluation == validating.EvalError {
 			t.Fatal(decision.Message)
@@ -72,7 +72,8 @@ func cached[T any](source string, build func() T) T {
 	return value.(T)
 }
 
-func newValidator(t *testing.T, policy *registrationv1.ValidatingAdmissionPolicySpec) validating.Validator {
+// NewValidator compiles a policy's variables and validations.
+func NewValidator(t testing.TB, policy *registrationv1.ValidatingAdmissionPolicySpec) validating.Validator {
 	t.Helper()
 	compiler, err := cel.NewCompositedCompiler(oldestCEL)
 	if err != nil {
@@ -94,7 +95,7 @@ func newValidator(t *testing.T, policy *registrationv1.ValidatingAdmissionPolicy
 	return validating.NewValidator(compile(t, compiler, checks...), nil, compile(t, compiler), compile(t, compiler, messages...), policy.FailurePolicy, nil)
 }
 
-func compile(t *testing.T, compiler cel.ConditionCompiler, expressions ...cel.ExpressionAccessor) cel.ConditionEvaluator {
+func compile(t testing.TB, compiler cel.ConditionCompiler, expressions ...cel.ExpressionAccessor) cel.ConditionEvaluator {
 	t.Helper()
 	evaluator := compiler.CompileCondition(expressions, declared, environment.NewExpressions)
 	for _, err := range evaluator.CompilationErrors() {

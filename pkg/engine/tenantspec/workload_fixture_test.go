@@ -23,7 +23,7 @@ import (
 )
 
 // marksOf returns the marks of the Tenant oil, whose status lists the class "selected" of each kind.
-func marksOf(t *testing.T, spec string) capsule.AdditionalMetadata {
+func marksOf(t testing.TB, spec string) capsule.AdditionalMetadata {
 	t.Helper()
 	selected := []string{"selected"}
 	stored := &capsule.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "oil"}, Status: capsule.TenantStatus{Classes: capsule.Classes{
