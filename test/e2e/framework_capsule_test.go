@@ -1,10 +1,6 @@
 package e2e
 
-import (
-	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+import "strings"
 
 const standInCRD = `
 apiVersion: apiextensions.k8s.io/v1
@@ -42,7 +38,6 @@ func (f *fixture) BesideCapsule() {
 		vars := []string{"kind", kind, "plural", plural, "scope", scope}
 		// The policy that refuses such CRDs takes a moment to go.
 		f.Eventually(func() error { return f.TryApply(standInCRD, vars...) })
-		f.WaitCondition(refTo("CustomResourceDefinition", "", plural+".capsule.clastix.io"), "Established", metav1.ConditionTrue)
 	}
 	f.Eventually(func() error {
 		list, err := f.Client.Discovery().ServerResourcesForGroupVersion("capsule.clastix.io/v1beta2")
