@@ -97,6 +97,13 @@ groups:
         annotations:
           summary: End steps of a ChangeWindow keep failing.
           description: Objects stay as the window left them. The window's status lists the failures.
+      - alert: TenureAPIClash
+        expr: max by (group_version) (tenure_api_clash{job="tenure"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Tenure and something else both want {{ $labels.group_version }}.
+          description: The objects of one of them cannot be reached. The server's log names the setting that makes room.
       - alert: TenureObjectUnreadable
         expr: max by (resource) (tenure_unreadable_objects{job="tenure"}) > 0
         for: 5m

@@ -93,22 +93,15 @@ func TestServerLeavesAGroupVersionToItsCRDs(t *testing.T) {
 	f := alone(t)
 	f.StopServer()
 	f.Delete(serverAPIService)
-	crd := f.Apply(`
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: widgets.capsule.clastix.io}
-spec:
-  group: capsule.clastix.io
-  scope: Cluster
-  names: {kind: Widget, plural: widgets}
-  versions:
-    - {name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
-`)
+	f.Delete(refTo("ValidatingAdmissionPolicyBinding", "", "tenure-api-names"))
+	f.Eventually(func() error { return f.TryApply(neighbourCRD, neighbour("Widget", "capsule.clastix.io", "v1beta2")...) })
+	crd := refTo("CustomResourceDefinition", "", "widgets.capsule.clastix.io")
 	f.WaitText(serverAPIService, "true", "metadata", "labels", "kube-aggregator.kubernetes.io/automanaged")
 
-	f.Contains(f.ServerRefuses(), "refusing to serve capsule.clastix.io/v1beta2", crd.Name, "--enable-replications=false")
-
-	f.StartServer("--enable-replications=false")
+	f.StartServer()
+	f.Contains(f.ServerLog(), crd.Name, "--replications-name=tenure")
+	clash, _ := f.Metric("tenure_api_clash", `group_version="capsule.clastix.io/v1beta2"`)
+	f.Equal("the clash is reported", clash, 1.0)
 	_, permit := accountInUse(f)
 	f.SetPhase(permit, "Expired")
 	f.WaitGone(refTo("ConfigMap", f.ID, "granted"))
@@ -116,6 +109,7 @@ spec:
 
 	f.Delete(crd)
 	f.WaitGone(crd)
+	f.WaitText(serverAPIService, "tenure", "spec", "service", "name")
 	f.StartServer()
 }
 

@@ -226,3 +226,13 @@ func TestAutomaticPermitAsksForNoReview(t *testing.T) {
 	f.enter(permit, addons.PhaseRequested)
 	equal(t, "command", f.expect("desk", "permit.requested")[0].Data.Command, "")
 }
+
+func TestNoticeNamesItsObjectAsItIsServed(t *testing.T) {
+	f := newFixture(t)
+	config := f.Config
+	config.Names.Permits = true
+	f.start(config)
+	f.receiver("desk")
+	f.permit("shop", addons.PhaseRequested)
+	equal(t, "apiVersion", f.expect("desk", "permit.requested")[0].Data.Object.APIVersion, "tenure.dev/v1")
+}
