@@ -34,6 +34,8 @@ const (
 	unbindPause = 200 * time.Millisecond
 )
 
+var errRebound = errors.New("something has created the provisioner binding again, so Capsule may be running: stop it")
+
 // controller is all that runs Capsule, or shows that it runs.
 type controller struct {
 	deployments []appsv1.Deployment
@@ -138,7 +140,7 @@ func (t *takeover) stopCapsule(ctx context.Context) error {
 	// The webhooks now refuse every write, so they go before the wait for the lease. Without a Deployment,
 	// only the lease can show that Capsule has stopped.
 	if len(c.deployments) > 0 {
-		if err := t.removeAdmission(ctx); err != nil {
+		if err := t.removeAdmission(ctx); err != nil && !errors.Is(err, errRebound) {
 			return err
 		}
 	}
@@ -185,7 +187,7 @@ func (t *takeover) provisioners(ctx context.Context) (capsules, others []string,
 	}
 	for _, binding := range list.Items {
 		switch {
-		case binding.RoleRef.Name != role:
+		case binding.RoleRef.Name != role || binding.DeletionTimestamp != nil && len(binding.Subjects) == 0:
 		case binding.Name == role || binding.Labels[marks.CreatedBy] == "rbac-controller":
 			capsules = append(capsules, binding.Name)
 		case len(binding.Subjects) > 0:
@@ -219,7 +221,10 @@ func (t *takeover) removeAdmission(ctx context.Context) error {
 		if ignoreNotFound(err) != nil {
 			return fmt.Errorf("delete ClusterRoleBinding %s: %w", name, err)
 		}
-		time.Sleep(unbindPause)
+	}
+	time.Sleep(unbindPause)
+	if names, _, err = t.provisioners(ctx); err != nil || len(names) > 0 {
+		return cmp.Or(err, errRebound)
 	}
 	webhooks, err := t.webhooks(ctx)
 	for _, webhook := range webhooks {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kubefake "k8s.io/client-go/kubernetes/fake"
 	metadatafake "k8s.io/client-go/metadata/fake"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tenure-k8s/tenure/internal/plugin/cli"
@@ -149,6 +150,24 @@ func TestAnySignOfCapsuleStopsTheRemoval(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWebhooksStayWhileUsersMayPatchEveryNamespace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		role := capsule.NamespaceProvisionerRole
+		over := takeoverOf(t, exportOf(t), &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: role}, RoleRef: rbacv1.RoleRef{Name: role}},
+			&metav1.PartialObjectMetadata{
+				TypeMeta:   metav1.TypeMeta{APIVersion: "admissionregistration.k8s.io/v1", Kind: "ValidatingWebhookConfiguration"},
+				ObjectMeta: metav1.ObjectMeta{Name: "capsule", Labels: map[string]string{nameLabel: "capsule"}},
+			})
+		comesBack := true
+		over.Kube.(*kubefake.Clientset).PrependReactor("delete", "*", func(clienttesting.Action) (bool, runtime.Object, error) { return comesBack, nil, nil })
+		wantError(t, over.removeAdmission(t.Context()), "binding again")
+		wantError(t, over.requireStopped(t.Context()), "validatingwebhookconfigurations/capsule")
+		comesBack = false
+		wantError(t, over.removeAdmission(t.Context()), "")
+		wantError(t, over.requireStopped(t.Context()), "")
+	})
 }
 
 func TestOnlyCapsulesBindingsAreNoted(t *testing.T) {
