@@ -15,6 +15,7 @@ import (
 
 func TestBesideCapsuleOnlyOurObjectsAreGuarded(t *testing.T) {
 	policy := Config{Families: []marks.Family{marks.Replications}, BesideCapsule: true}.Policy()
+	capsules := marks.ReplicationManager(marks.ReplicationPrefix("", "a"), "web", "shop", "replica")
 	note := func(target string, labels ...string) runtime.Object {
 		meta := metav1.ObjectMeta{Namespace: "web", Name: "note", Labels: map[string]string{}}
 		if target != "" {
@@ -27,14 +28,18 @@ func TestBesideCapsuleOnlyOurObjectsAreGuarded(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		before, after runtime.Object
+		manager       string
 		refused       bool
 	}{
-		"Capsule marks its copy":         {note(""), note("", marks.CreatedBy, "replications", marks.LegacyCreatedBy, "0"), false},
-		"Capsule deletes its copy":       {note("", marks.CreatedBy, "replications"), nil, false},
-		"Capsule marks its copy of ours": {note("source", marks.CreatedBy, "resources"), note("source", marks.CreatedBy, "replications"), false},
-		"Capsule adopts ours":            {note("note", marks.ManagedBy, "resources"), note("note", marks.ManagedBy, "replications"), true},
-		"somebody adds our marks":        {note("", marks.ManagedBy, "resources"), note("note", marks.ManagedBy, "resources"), true},
-		"somebody deletes ours":          {note("note", marks.ProtectedBy, "resources"), nil, true},
+		"Capsule marks its copy":         {note(""), note("", marks.CreatedBy, "replications", marks.LegacyCreatedBy, "0"), "", false},
+		"Capsule deletes its copy":       {note("", marks.CreatedBy, "replications"), nil, "", false},
+		"Capsule marks its copy of ours": {note("source", marks.CreatedBy, "resources"), note("source", marks.CreatedBy, "replications"), "", false},
+		"Capsule adopts ours":            {note("note", marks.ManagedBy, "resources"), note("note", marks.ManagedBy, "replications"), "", true},
+		"somebody adds our marks":        {note("", marks.ManagedBy, "resources"), note("note", marks.ManagedBy, "resources"), "", true},
+		"Capsule applies to its copy":    {note("", marks.CreatedBy, "replications"), note("", marks.CreatedBy, "replications"), capsules, false},
+		"Capsule applies to ours":        {note("note", marks.ManagedBy, "resources"), note("note", marks.ManagedBy, "resources"), capsules, true},
+		"somebody else applies to ours":  {note("note", marks.ManagedBy, "resources"), note("note", marks.ManagedBy, "resources"), "team/a/b/c", false},
+		"somebody deletes ours":          {note("note", marks.ProtectedBy, "resources"), nil, "", true},
 	} {
 		kind, operation := corev1.SchemeGroupVersion.WithKind("ConfigMap"), admission.Update
 		if c.after == nil {
@@ -42,7 +47,7 @@ func TestBesideCapsuleOnlyOurObjectsAreGuarded(t *testing.T) {
 		}
 		refusals := policytest.Refusals(t, &policy.Spec, &admission.VersionedAttributes{
 			Attributes: admission.NewAttributesRecord(c.after, c.before, kind, "web", "note", corev1.SchemeGroupVersion.WithResource("configmaps"),
-				"", operation, nil, false, &user.DefaultInfo{Name: "capsule"}),
+				"", operation, &metav1.UpdateOptions{FieldManager: c.manager}, false, &user.DefaultInfo{Name: "capsule"}),
 			VersionedKind: kind, VersionedObject: admission.NewLazyObject(c.after), VersionedOldObject: admission.NewLazyObject(c.before),
 		}, &corev1.Namespace{}, nil)
 		if refused := len(refusals) > 0; refused != c.refused {

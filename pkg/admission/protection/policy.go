@@ -39,9 +39,11 @@ func (c Config) Policy() *admissionv1.ValidatingAdmissionPolicy {
 			},
 		},
 	}}
+	rules := validations()
 	conditions := []admissionv1.MatchCondition{{Name: "not-exempt", Expression: c.notExempt()}}
 	if c.BesideCapsule {
 		conditions = append(conditions, admissionv1.MatchCondition{Name: "not-capsules", Expression: namesItself()})
+		rules = append(rules, notAppliedByCapsule())
 	}
 	return &admissionv1.ValidatingAdmissionPolicy{
 		ObjectMeta: metav1.ObjectMeta{Name: PolicyName},
@@ -50,7 +52,7 @@ func (c Config) Policy() *admissionv1.ValidatingAdmissionPolicy {
 			MatchConstraints: constraints,
 			MatchConditions:  conditions,
 			Variables:        c.variables(),
-			Validations:      validations(),
+			Validations:      rules,
 		},
 	}
 }

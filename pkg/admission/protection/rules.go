@@ -81,6 +81,17 @@ func validations() []admissionv1.Validation {
 	}}
 }
 
+// notAppliedByCapsule refuses the field managers of Capsule's replications. Capsule applies before it
+// sets its labels, so it would otherwise become an owner of fields in an object that is not protected.
+func notAppliedByCapsule() admissionv1.Validation {
+	return admissionv1.Validation{
+		Expression: `request.operation != "UPDATE" || !has(request.options) || request.options == null ||
+  !request.options.?fieldManager.orValue("").matches("^[0-9a-z]{1,13}/[^/]*/[^/]*/.+/$")`,
+		Reason:  new(metav1.StatusReasonForbidden),
+		Message: "this object is managed by Tenure, so a replication of Capsule's may not write to it",
+	}
+}
+
 // marksIn lists an object's marks as "key=value", in a fixed order. It looks up
 // known keys, so its cost does not grow with the object's other metadata.
 func (c Config) marksIn(labels, annotations string) string {
