@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/tenure-k8s/tenure/internal/plugin/cli"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
@@ -26,6 +28,8 @@ type takeover struct {
 	path   string
 	accept bool
 	export *export
+	// resumed is set if an earlier run has saved the export.
+	resumed bool
 }
 
 func clusterCommand(env *cli.Env) *cobra.Command {
@@ -46,6 +50,12 @@ the same export.`,
 			if t.Cluster, err = env.Connect(); err != nil {
 				return err
 			}
+			// Every kind is searched, and it does not matter that some are deprecated.
+			quiet := rest.CopyConfig(t.Config)
+			quiet.WarningHandlerWithContext = rest.NoWarnings{}
+			if t.Metadata, err = metadata.NewForConfig(quiet); err != nil {
+				return err
+			}
 			plan, err := t.plan(command.Context())
 			if err != nil {
 				return err
@@ -63,6 +73,7 @@ func (t *takeover) plan(ctx context.Context) (plan []step, err error) {
 	if t.export, err = loadExport(t.path); err != nil {
 		return nil, err
 	}
+	t.resumed = t.export.Cluster != ""
 	definitions, err := t.refresh(ctx)
 	switch {
 	case err != nil:
@@ -103,7 +114,7 @@ func (t *takeover) planRemoval(ctx context.Context, definitions []definition) ([
 	if err != nil {
 		return nil, err
 	}
-	if err := t.check(ctx, definitions); err != nil {
+	if err := t.check(ctx); err != nil {
 		return nil, err
 	}
 	var names []string
@@ -116,7 +127,7 @@ func (t *takeover) planRemoval(ctx context.Context, definitions []definition) ([
 			"From here until the Tenants are imported, owners cannot create namespaces, and no webhook enforces a Tenant's rules", t.stopCapsule},
 		{"Take over the metadata that Capsule keeps on namespaces", t.claimMetadata},
 		{"Remove every owner reference to Capsule's kinds, check again that Capsule is stopped and that none is left, and delete the CRDs of " +
-			strings.Join(names, ", "), t.removeDefinitions},
+			strings.Join(names, ", ") + ". From here on, Capsule must not be started again", t.removeDefinitions},
 	}, nil
 }
 

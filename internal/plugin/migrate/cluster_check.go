@@ -43,9 +43,10 @@ func (v *verdict) lose(object *unstructured.Unstructured, texts ...string) {
 }
 
 // check prints the notes, and fails unless the migration may go ahead.
-func (t *takeover) check(ctx context.Context, definitions []definition) error {
+func (t *takeover) check(ctx context.Context) error {
 	v := t.export.judge()
-	if first := definitions[0]; first.kind == tenantKind && !first.deleting {
+	// A later run may find the Tenants gone, or Capsule's webhooks refusing every write.
+	if !t.resumed {
 		t.previewAll(ctx, v)
 	}
 	if err := errors.Join(t.checkNames(ctx, v), t.checkMembers(ctx, v), t.checkProvisioners(ctx, v)); err != nil {
@@ -192,7 +193,11 @@ func (t *takeover) previewAll(ctx context.Context, v *verdict) {
 			continue
 		}
 		m := &move{old: theirs, next: fromCapsule(theirs, tenure.SchemeGroupVersion), to: t.sideOf(theirs, tenure.SchemeGroupVersion)}
-		if err := m.preview(ctx); err != nil {
+		switch err := m.preview(ctx); {
+		case err == nil:
+		case strings.Contains(err.Error(), `.projectcapsule.dev": failed to call webhook`):
+			m.notef("Its writes could not be tried, because Capsule's webhooks do not answer")
+		default:
 			v.lose(theirs, strings.Split(err.Error(), "\n")...)
 		}
 		for _, note := range m.notes {
