@@ -90,6 +90,9 @@ func TestInstallsBesideCRDsAndFollowsAChangeOfName(t *testing.T) {
 	}
 	s.Must(s.Absent(refTo("ClusterRole", "", "capsule-namespace-provisioner")))
 	s.Must(s.Absent(refTo("ClusterRoleBinding", "", "tenure-namespace-provisioner")))
+	if role := s.kubectl("get", "clusterroles", "-l=app.kubernetes.io/name=tenure", "-o=jsonpath={..apiGroups}"); strings.Contains(role, "capsule.clastix.io") {
+		t.Errorf("the chart's roles name Capsule's group: %s", role)
+	}
 
 	desk := newPermitDesk(s.fixture)
 	s.Apply(`{apiVersion: capsule.clastix.io/v1beta2, kind: Tenant, metadata: {name: oak}, spec: {}}`)
