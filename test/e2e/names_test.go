@@ -107,6 +107,10 @@ func TestInstallsBesideCRDsAndFollowsAChangeOfName(t *testing.T) {
 	s.kubectl("wait", "--for=condition=Ready", "globaltenantresource/shared")
 	s.WaitText(desk.local("ResourcePermitTemplate", "sleeper"), "asleep", "metadata", "labels", "state")
 	desk.granted(template, "look")
+	s.Grant("${id}-author", "", allow("*", "*.tenure.dev"), allow("impersonate", "serviceaccounts"))
+	preview, err := s.run(plugin, "diff", "-f", parents, "--as="+s.ID+"-author")
+	s.Must(err)
+	s.Contains(preview, "2 unchanged.")
 	hidden := neighbour("Widget", "addons.projectcapsule.dev", "v1beta2")
 	s.Refused(s.TryApply(neighbourCRD, hidden...), apierrors.IsForbidden, "--permits-name=tenure", "names.permits=tenure")
 
@@ -132,7 +136,7 @@ func TestInstallsBesideCRDsAndFollowsAChangeOfName(t *testing.T) {
 	s.Contains(out, "protected")
 
 	// The shipped roles, the plugin and the client follow, and so do claims and the journal.
-	_, err := s.run(plugin, "expire", "look", "-n", s.ID, "--as="+s.ID+"-lead", "--as-group=leads")
+	_, err = s.run(plugin, "expire", "look", "-n", s.ID, "--as="+s.ID+"-lead", "--as-group=leads")
 	s.Must(err)
 	s.WaitGone(desk.local("RoleBinding", "look"))
 	typed, err := client.NewForConfig(s.Config)

@@ -236,7 +236,7 @@ func TestNamespaceCannotLeaveAFreeze(t *testing.T) {
 	f := newFixture(t)
 	f.Authorizer = authorizer.AuthorizerFunc(func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
 		switch fmt.Sprint(a.GetUser().GetGroups(), a.GetVerb(), " ", a.GetResource(), ".", a.GetAPIGroup(), " ", a.GetName()) {
-		case "[owners]update changewindows.addons.projectcapsule.dev night":
+		case "[owners]update changewindows.addons.projectcapsule.dev night", "[renamed]update changewindows.tenure.dev night":
 			return authorizer.DecisionAllow, "", nil
 		case "[unlucky]update changewindows.addons.projectcapsule.dev night":
 			return authorizer.DecisionNoOpinion, "", errors.New("down")
@@ -253,6 +253,11 @@ func TestNamespaceCannotLeaveAFreeze(t *testing.T) {
 	f.expect(relabel("", "tier: lab", ""), "403 these labels would take namespace lab out of ChangeWindow night")
 	f.expect(relabel("owners", "tier: lab", ""), allowed)
 	f.expect(relabel("unlucky", "tier: lab", ""), "503")
+	// A right to Capsule's name does not count for a window that has ours.
+	f.Names.Windows = true
+	f.expect(relabel("owners", "tier: lab", ""), "403 these labels")
+	f.expect(relabel("renamed", "tier: lab", ""), allowed)
+	f.Names.Windows = false
 	f.expect(relabel("", "tier: lab", "tier: lab, more: x"), allowed)
 	f.expect(relabel("", "", "tier: lab"), allowed)
 	f.at("22:00:00")
