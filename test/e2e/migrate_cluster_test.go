@@ -166,6 +166,7 @@ func TestClusterMovesFromCapsuleWithEveryObjectInPlace(t *testing.T) {
 	for _, r := range []ref{tenant, global, refTo(global.Kind, "", "${id}-ours"), refTo("TenantResource.capsule.clastix.io", f.ID, "ours")} {
 		f.DeleteLater(r)
 	}
+	f.DeleteLater(refTo("Lease", "kube-system", "tenure-migration"))
 	second.Expect("Tenure has taken over").Exits(0)
 	for _, r := range []ref{global, refTo(global.Kind, "", "${id}-ours"), refTo("TenantResource.capsule.clastix.io", f.ID, "ours")} {
 		f.WaitReady(r)

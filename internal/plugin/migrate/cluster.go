@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,13 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
@@ -30,7 +33,12 @@ type takeover struct {
 	export *export
 	// resumed is set if an earlier run has saved the export.
 	resumed bool
+	// sealed is set once the cluster's record names the export, which is just before the first CRD is deleted.
+	sealed bool
 }
+
+// workers is how many objects are written at once.
+const workers = 8
 
 func clusterCommand(env *cli.Env) *cobra.Command {
 	r, t := &runner{env: env}, &takeover{env: env}
@@ -50,17 +58,27 @@ the same export.`,
 			if t.Cluster, err = env.Connect(); err != nil {
 				return err
 			}
-			// Every kind is searched, and it does not matter that some are deprecated.
-			quiet := rest.CopyConfig(t.Config)
-			quiet.WarningHandlerWithContext = rest.NoWarnings{}
-			if t.Metadata, err = metadata.NewForConfig(quiet); err != nil {
+			// Every kind is searched, and it does not matter that some are deprecated. Only the number of workers
+			// limits the rate of requests, because the cluster has no tenancy controller meanwhile.
+			config := rest.CopyConfig(t.Config)
+			config.WarningHandlerWithContext, config.QPS = rest.NoWarnings{}, -1
+			if t.Metadata, err = metadata.NewForConfig(config); err != nil {
 				return err
 			}
-			plan, err := t.plan(command.Context())
-			if err != nil {
+			if t.Kube, err = kubernetes.NewForConfig(config); err != nil {
 				return err
 			}
-			return r.run(command.Context(), plan)
+			work := func(ctx context.Context) error {
+				plan, err := t.plan(ctx)
+				if err != nil {
+					return err
+				}
+				return r.run(ctx, plan)
+			}
+			if !r.execute {
+				return work(command.Context())
+			}
+			return t.alone(command.Context(), work)
 		},
 	}
 	command.Flags().StringVar(&t.path, "export", "capsule-export.json", "The file that holds Capsule's objects and the progress of the migration")
@@ -74,10 +92,16 @@ func (t *takeover) plan(ctx context.Context) (plan []step, err error) {
 		return nil, err
 	}
 	t.resumed = t.export.Cluster != ""
+	finished, err := t.readRecord(ctx)
+	if err != nil {
+		return nil, err
+	}
 	definitions, err := t.refresh(ctx)
 	switch {
 	case err != nil:
 		return nil, err
+	case finished && len(definitions) == 0:
+		return nil, nil
 	case len(t.export.Definitions) == 0:
 		return nil, fmt.Errorf("the cluster has none of Capsule's CRDs, and there is no export at %s: to finish a migration, name its file with --export", t.path)
 	case t.export.Finished:
@@ -93,7 +117,7 @@ func (t *takeover) plan(ctx context.Context) (plan []step, err error) {
 		step{"Wait until Tenure serves " + capsule.SchemeGroupVersion.String() + ". You will be given the command for that", t.awaitName},
 		step{fmt.Sprintf("Import the configuration, then the TenantOwners (%d), then the Tenants (%d)", count(ownerKind), count(tenantKind)), t.importTenancy},
 		step{fmt.Sprintf("Wait until the Tenants are Ready, and delete Capsule's RoleBindings (%d), which Tenure's have replaced", len(t.export.Bindings)), t.retireBindings},
-		step{fmt.Sprintf("Import the replications (%d), and wait for those that were Ready", count(replicationKinds...)), t.importReplications},
+		step{fmt.Sprintf("Import the replications (%d), and wait for those that worked", count(replicationKinds...)), t.importReplications},
 	), nil
 }
 
@@ -101,8 +125,8 @@ func (t *takeover) plan(ctx context.Context) (plan []step, err error) {
 func (t *takeover) planRemoval(ctx context.Context, definitions []definition) ([]step, error) {
 	if beside, err := t.serves(tenure.SchemeGroupVersion, "tenantresources"); err != nil {
 		return nil, err
-	} else if !beside {
-		return nil, errors.New("replications are not served as tenure.dev/v1: install Tenure beside Capsule first")
+	} else if !beside && !t.sealed {
+		return nil, errors.New("replications are not served as tenure.dev/v1: install Tenure beside Capsule first, and change that name only when this command says so")
 	}
 	if !t.May(ctx, authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}) {
 		return nil, errors.New("moving a cluster takes the rights of cluster-admin")
@@ -114,7 +138,17 @@ func (t *takeover) planRemoval(ctx context.Context, definitions []definition) ([
 	if err != nil {
 		return nil, err
 	}
-	if err := t.check(ctx); err != nil {
+	// A run that has stopped Capsule has tried the replications. After an attempt that was given up, Capsule runs.
+	v := t.export.judge()
+	if tried := t.sealed || t.resumed && c.scaledDown() == nil; !tried {
+		t.previewAll(ctx, v)
+	}
+	for _, d := range definitions {
+		if t.export.cameBack(d) {
+			v.notes = append(v.notes, "The CRD "+d.name()+" has been installed again. Its objects are saved, and those of the first one are imported")
+		}
+	}
+	if err := t.check(ctx, v); err != nil {
 		return nil, err
 	}
 	var names []string
@@ -155,6 +189,19 @@ func until(ctx context.Context, attempt func() error) error {
 		return fmt.Errorf("gave up waiting: %w", last)
 	}
 	return err
+}
+
+// each calls do for several items at once, until one call fails.
+func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	group, working := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, item := range items {
+		if working.Err() != nil {
+			break
+		}
+		group.Go(func() error { return do(working, item) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 func ignoreNotFound(err error) error {

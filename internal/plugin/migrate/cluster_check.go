@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +19,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/plugin/cli"
 	"github.com/tenure-k8s/tenure/internal/validation"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
+	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	tenure "github.com/tenure-k8s/tenure/pkg/apis/tenure/v1"
 )
 
@@ -43,12 +45,7 @@ func (v *verdict) lose(object *unstructured.Unstructured, texts ...string) {
 }
 
 // check prints the notes, and fails unless the migration may go ahead.
-func (t *takeover) check(ctx context.Context) error {
-	v := t.export.judge()
-	// A later run may find the Tenants gone, or Capsule's webhooks refusing every write.
-	if !t.resumed {
-		t.previewAll(ctx, v)
-	}
+func (t *takeover) check(ctx context.Context, v *verdict) error {
 	if err := errors.Join(t.checkNames(ctx, v), t.checkMembers(ctx, v), t.checkProvisioners(ctx, v)); err != nil {
 		return err
 	}
@@ -89,6 +86,10 @@ func (e *export) judge() *verdict {
 			if configuration = decode(v, object, validation.Configuration); configuration != nil {
 				_, findings := validation.ReadConfiguration(configuration)
 				v.weigh(object, findings)
+			}
+			if helmWouldDelete(object) {
+				v.notes = append(v.notes, "After the move, helm uninstall of Capsule's release would reset Tenure's configuration. To make it harmless, "+
+					"first upgrade that release with --set-string 'manager.options.annotations.helm\\.sh/resource-policy=keep'")
 			}
 			if specOf(object)["allowServiceAccountPromotion"] == true {
 				v.lose(object, "Tenure does not promote ServiceAccounts to owners")
@@ -135,6 +136,24 @@ func (v *verdict) judgeTenant(object *unstructured.Unstructured, roster persona.
 			v.lose(object, fmt.Sprintf("the %s %s is an owner only in its status, and would lose its access", owner.Kind, owner.Name))
 		}
 	}
+	var limited []string
+	for _, owner := range effective {
+		if !slices.Contains(owner.ClusterRoles, capsule.NamespaceDeleterRole) {
+			limited = append(limited, string(owner.Kind)+" "+owner.Name)
+		}
+	}
+	if len(limited) > 0 {
+		v.notes = append(v.notes, describe(object)+": these owners lack the role "+capsule.NamespaceDeleterRole+
+			", so they can no longer label or annotate its namespaces unless another of their roles allows it: "+some(limited, ", "))
+	}
+}
+
+// helmWouldDelete reports whether the configuration goes when Capsule's release is uninstalled. Helm goes by
+// the manifest that it has stored, so no mark on the imported configuration could prevent that.
+func helmWouldDelete(configuration *unstructured.Unstructured) bool {
+	annotations := configuration.GetAnnotations()
+	return configuration.GetName() == capsule.DefaultConfigurationName && annotations["meta.helm.sh/release-name"] != "" &&
+		annotations["helm.sh/resource-policy"] != "keep"
 }
 
 // weigh counts an invalid value as a fault, since the server refuses a new object that has one.
@@ -186,10 +205,10 @@ func (t *takeover) checkNames(ctx context.Context, v *verdict) error {
 	return nil
 }
 
-// previewAll has Tenure try the writes of each replication that works in Capsule.
+// previewAll has Tenure try the writes of each replication. A failure is a loss only if it works in Capsule.
 func (t *takeover) previewAll(ctx context.Context, v *verdict) {
 	for _, theirs := range t.export.of(replicationKinds...) {
-		if !works(theirs) {
+		if theirs.GetDeletionTimestamp() != nil {
 			continue
 		}
 		m := &move{old: theirs, next: fromCapsule(theirs, tenure.SchemeGroupVersion), to: t.sideOf(theirs, tenure.SchemeGroupVersion)}
@@ -197,8 +216,13 @@ func (t *takeover) previewAll(ctx context.Context, v *verdict) {
 		case err == nil:
 		case strings.Contains(err.Error(), `.projectcapsule.dev": failed to call webhook`):
 			m.notef("Its writes could not be tried, because Capsule's webhooks do not answer")
-		default:
+		case works(theirs):
 			v.lose(theirs, strings.Split(err.Error(), "\n")...)
+		default:
+			m.notef("It is cordoned or failing in Capsule, and would fail in Tenure: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
+		}
+		if specOf(theirs)["cordoned"] == true {
+			m.notef("It is cordoned, so it takes over and protects its copies only when you uncordon it")
 		}
 		for _, note := range m.notes {
 			v.notes = append(v.notes, describe(theirs)+": "+note)
@@ -206,8 +230,10 @@ func (t *takeover) previewAll(ctx context.Context, v *verdict) {
 	}
 }
 
+// works goes by the absence of a failure, because Capsule sets Ready to Unknown whenever it is at work.
 func works(replication *unstructured.Unstructured) bool {
-	return unready(replication) == "" && specOf(replication)["cordoned"] != true && replication.GetDeletionTimestamp() == nil
+	return !meta.IsStatusConditionFalse(statusOf(replication).Conditions, managed.ConditionReady) &&
+		specOf(replication)["cordoned"] != true && replication.GetDeletionTimestamp() == nil
 }
 
 // checkMembers finds the namespaces that would join or leave a Tenant, because Tenure goes by the label alone.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 )
@@ -41,10 +42,13 @@ type export struct {
 	Format int `json:"format"`
 	// Cluster is the UID of the namespace kube-system.
 	Cluster types.UID `json:"cluster"`
+	// Seal is also in the cluster's record, from just before the first CRD is deleted.
+	Seal string `json:"seal,omitempty"`
 	// Definitions holds the UID of each kind's CRD.
 	Definitions map[string]types.UID         `json:"definitions"`
 	Objects     []*unstructured.Unstructured `json:"objects"`
-	// Deleted holds the objects that somebody deleted after they were saved. They are not imported.
+	// Deleted holds the objects that somebody deleted after they were saved, and those of a CRD that came back.
+	// They are not imported.
 	Deleted []*unstructured.Unstructured `json:"deleted,omitempty"`
 	// Bindings are the RoleBindings that Capsule kept for its Tenants.
 	Bindings []bindingReference `json:"bindings,omitempty"`
@@ -120,6 +124,19 @@ func (e *export) update(kind string, live []unstructured.Unstructured) {
 	e.Deleted = append(e.Deleted, slices.DeleteFunc(former, func(o *unstructured.Unstructured) bool { return present[o.GetUID()] })...)
 }
 
+// setAside saves objects that are not to be imported.
+func (e *export) setAside(objects []unstructured.Unstructured) {
+	for i := range objects {
+		objects[i].SetManagedFields(nil)
+		e.Deleted = append(slices.DeleteFunc(e.Deleted, func(o *unstructured.Unstructured) bool { return o.GetUID() == objects[i].GetUID() }), &objects[i])
+	}
+}
+
+// cameBack reports whether a CRD has replaced the one whose objects were saved.
+func (e *export) cameBack(d definition) bool {
+	return e.Definitions[d.kind] != "" && e.Definitions[d.kind] != d.uid
+}
+
 // definition is one of Capsule's CRDs.
 type definition struct {
 	kind     string
@@ -182,10 +199,10 @@ func (t *takeover) refresh(ctx context.Context) ([]definition, error) {
 	}
 	lists := map[types.UID]*unstructured.UnstructuredList{}
 	for _, d := range before {
-		switch saved := e.Definitions[d.kind]; {
-		case saved != "" && saved != d.uid:
-			return nil, fmt.Errorf("the CRD %s has been installed again since %s was saved: delete it, or start anew with another --export", d.name(), t.path)
-		case d.deleting && saved == "":
+		switch {
+		case e.cameBack(d) && !t.sealed:
+			return nil, fmt.Errorf("the CRD %s has been installed again since %s was saved: start anew with another --export", d.name(), t.path)
+		case d.deleting && e.Definitions[d.kind] == "":
 			return nil, fmt.Errorf("the CRD %s is being deleted, and %s does not hold its objects: name the right file with --export", d.name(), t.path)
 		case !d.deleting:
 			if lists[d.uid], err = t.Dynamic.Resource(d.resource).List(ctx, metav1.ListOptions{}); err != nil {
@@ -199,7 +216,11 @@ func (t *takeover) refresh(ctx context.Context) ([]definition, error) {
 		return nil, err
 	}
 	for _, d := range after {
-		if list := lists[d.uid]; list != nil && !d.deleting {
+		switch list := lists[d.uid]; {
+		case list == nil || d.deleting:
+		case e.cameBack(d):
+			e.setAside(list.Items)
+		default:
 			e.Definitions[d.kind] = d.uid
 			e.update(d.kind, list.Items)
 		}
@@ -214,6 +235,9 @@ func (t *takeover) refresh(ctx context.Context) ([]definition, error) {
 }
 
 func (t *takeover) noteMembers(ctx context.Context) error {
+	if t.sealed {
+		return nil // An owner reference could only be to a Tenant that was applied again.
+	}
 	list, err := t.Kube.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: capsule.TenantLabel})
 	if err != nil {
 		return fmt.Errorf("list the Tenants' namespaces: %w", err)
@@ -237,10 +261,11 @@ func (t *takeover) noteBindings(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list Capsule's RoleBindings: %w", err)
 	}
+	noted := sets.New(t.export.Bindings...)
 	for _, binding := range list.Items {
 		reference := bindingReference{binding.Namespace, binding.Name, binding.UID}
 		capsules := strings.HasPrefix(binding.Name, capsuleBindingPrefix) || slices.ContainsFunc(binding.OwnerReferences, t.export.defines)
-		if capsules && !slices.Contains(t.export.Bindings, reference) {
+		if capsules && !noted.Has(reference) {
 			t.export.Bindings = append(t.export.Bindings, reference)
 		}
 	}

@@ -47,7 +47,17 @@ func (t *takeover) awaitName(ctx context.Context) error {
 		"     helm upgrade %s artifacts/chart --namespace %s --reset-then-reuse-values --set names.replications=capsule\n\n"+
 		"   Without Helm, apply the manifests with the server's flag --replications-name=capsule.\n",
 		cli.Text(cmp.Or(installed["meta.helm.sh/release-name"], "tenure")), cli.Text(cmp.Or(installed["meta.helm.sh/release-namespace"], "tenure-system")))
-	return until(ctx, served)
+	var back []definition
+	err := until(ctx, func() (err error) {
+		if back, err = t.definitions(ctx); err != nil || len(back) > 0 {
+			return err
+		}
+		return served()
+	})
+	if len(back) > 0 {
+		return fmt.Errorf("something has installed the CRD %s again: pause it, and leave the CRD for this command to remove", back[0].name())
+	}
+	return err
 }
 
 func (t *takeover) importTenancy(ctx context.Context) error {
@@ -117,9 +127,15 @@ func (t *takeover) importOne(ctx context.Context, theirs *unstructured.Unstructu
 		live.Object["spec"] = specOf(ours)
 		live.SetLabels(ours.GetLabels())
 		_, err = client.Update(ctx, live, metav1.UpdateOptions{})
-	case kind == tenantKind && live.GetAnnotations()[account.FormerUID] != string(theirs.GetUID()),
-		kind != tenantKind && live.GetAnnotations()[marks.FromCapsule] == "":
-		err = errors.New("another of that name is in Tenure's store, and was not imported from Capsule: delete it")
+	case kind == tenantKind && live.GetAnnotations()[account.FormerUID] == "":
+		t.env.Err.Paragraph("Warning: ", len("Warning: "), cli.Text(describe(theirs)+" was applied before its import, and keeps that spec. "+
+			"If Tenure has made quotas, limit ranges or network policies beside Capsule's, delete those named capsule-"+theirs.GetName()+"-<index>."))
+		annotate(live, account.FormerUID, string(theirs.GetUID()))
+		_, err = client.Update(ctx, live, metav1.UpdateOptions{})
+	case kind != tenantKind && live.GetAnnotations()[marks.FromCapsule] == "":
+		// It was applied before its import. To delete it would delete its copies.
+		annotate(live, marks.FromCapsule, "true")
+		_, err = client.Update(ctx, live, metav1.UpdateOptions{})
 	}
 	return err
 }
@@ -151,7 +167,7 @@ func (t *takeover) retireBindings(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, reference := range t.export.Bindings {
+	return each(ctx, t.export.Bindings, func(ctx context.Context, reference bindingReference) error {
 		bindings := t.Kube.RbacV1().RoleBindings(reference.Namespace)
 		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			live, err := bindings.Get(ctx, reference.Name, metav1.GetOptions{})
@@ -170,8 +186,8 @@ func (t *takeover) retireBindings(ctx context.Context) error {
 		if ignoreNotFound(err) != nil {
 			return fmt.Errorf("delete RoleBinding %s/%s: %w", reference.Namespace, reference.Name, err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (t *takeover) importReplications(ctx context.Context) error {
@@ -186,11 +202,17 @@ func (t *takeover) importReplications(ctx context.Context) error {
 			}
 		}
 	}
+	if err := t.record(ctx, map[string]*string{finishedAnnotation: new("true")}); err != nil {
+		return err
+	}
 	t.export.Finished = true
 	if err := t.export.write(t.path); err != nil {
 		return err
 	}
-	t.env.Out.Printf("\nTenure has taken over. Do not run helm uninstall on Capsule's release: that deletes the\n" +
-		"CapsuleConfiguration, which is now Tenure's. Delete the release's namespace instead.\n")
+	t.env.Out.Printf("\nTenure has taken over.\n")
+	if configuration := t.export.configuration(); configuration != nil && helmWouldDelete(configuration) {
+		t.env.Out.Printf("Do not run helm uninstall on Capsule's release: that deletes the CapsuleConfiguration,\n" +
+			"which is now Tenure's. Delete the release's namespace instead.\n")
+	}
 	return nil
 }

@@ -16,9 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/tenure-k8s/tenure/internal/validation"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
 )
@@ -37,14 +39,21 @@ func (t *takeover) claimMetadata(ctx context.Context) error {
 		return err
 	}
 	for _, tenant := range t.export.of(tenantKind) {
-		for _, space := range tenantStatus(tenant).Spaces {
-			patch, err := json.Marshal(map[string]any{"metadata": namespaceClaim(space, specOf(tenant)["cordoned"] == true)})
+		rules := decode(&verdict{}, tenant, validation.Tenant)
+		if rules == nil {
+			return fmt.Errorf("%s cannot be read", describe(tenant))
+		}
+		if err := each(ctx, tenantStatus(tenant).Spaces, func(ctx context.Context, space capsule.Space) error {
+			patch, err := json.Marshal(map[string]any{"metadata": namespaceClaim(space, rules)})
 			if err == nil {
 				_, err = t.Kube.CoreV1().Namespaces().Patch(ctx, space.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			}
 			if ignoreNotFound(err) != nil {
 				return fmt.Errorf("mark the metadata of namespace %s: %w", space.Name, err)
 			}
+			return nil
+		}); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -56,7 +65,7 @@ type metadataPatch struct {
 	Annotations map[string]*string `json:"annotations"`
 }
 
-func namespaceClaim(space capsule.Space, cordoned bool) metadataPatch {
+func namespaceClaim(space capsule.Space, tenant *capsule.Tenant) metadataPatch {
 	patch := metadataPatch{Annotations: map[string]*string{}}
 	for _, name := range ruleAnnotations {
 		patch.Annotations[capsule.GroupName+"/"+name], patch.Annotations[capsule.GroupName+"/"+name+"-regexp"] = nil, nil
@@ -68,7 +77,17 @@ func namespaceClaim(space capsule.Space, cordoned bool) metadataPatch {
 			}
 		}
 	}
-	if cordoned {
+	// Owners can patch their namespaces again once Tenure has changed its name, which is before it has their Tenant.
+	// An error would concern only what the Tenant gives, and not what it forbids.
+	wanted, _ := tenantspec.NamespaceMetadata(tenant, &metav1.ObjectMeta{Name: space.Name}, false)
+	for _, names := range []tenantspec.MetadataMarks{tenantspec.LabelMarks, tenantspec.AnnotationMarks} {
+		for _, mark := range []string{names.Forbidden, names.ForbiddenRegex, names.Required, tenantspec.ManagedOnlyMark} {
+			if value := wanted.Annotations[mark]; value != "" {
+				patch.Annotations[mark] = &value
+			}
+		}
+	}
+	if tenant.Spec.Cordoned {
 		// The engine sets the label again. It would never remove one that somebody else had set.
 		patch.Labels = map[string]*string{capsule.CordonedLabel: nil}
 	}
@@ -103,34 +122,45 @@ func (t *takeover) amendAll(ctx context.Context, resource schema.GroupVersionRes
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.List(ctx, options)
 	})
-	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		listed := item.(metav1.Object)
-		if _, needed := next(listed); !needed {
-			return nil
-		}
-		count++
-		objects := client.Namespace(listed.GetNamespace())
-		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-			live, err := objects.Get(ctx, listed.GetName(), metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			value, _ := next(live)
-			patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": live.ResourceVersion, field: value}})
-			if err == nil {
-				_, err = objects.Patch(ctx, live.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-			}
-			return err
-		})
-		if ignoreNotFound(err) != nil {
-			return fmt.Errorf("%s: %w", strings.TrimPrefix(listed.GetNamespace()+"/"+listed.GetName(), "/"), err)
+	var found []*metav1.PartialObjectMetadata
+	err = pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		listed := item.(*metav1.PartialObjectMetadata)
+		if _, needed := next(listed); needed {
+			listed.ManagedFields, listed.Annotations = nil, nil
+			found = append(found, listed)
 		}
 		return nil
 	})
+	if count = len(found); err == nil {
+		err = each(ctx, found, func(ctx context.Context, listed *metav1.PartialObjectMetadata) error {
+			if err := amend(ctx, client.Namespace(listed.Namespace), listed, field, next); ignoreNotFound(err) != nil {
+				return fmt.Errorf("%s: %w", strings.TrimPrefix(listed.Namespace+"/"+listed.Name, "/"), err)
+			}
+			return nil
+		})
+	}
 	if ignoreNotFound(err) != nil {
 		return count, fmt.Errorf("remove the %s of %s: %w", field, resource.GroupResource(), err)
 	}
 	return count, nil
+}
+
+// amend reads the object again only if it has changed since it was listed.
+func amend(ctx context.Context, objects metadata.ResourceInterface, listed *metav1.PartialObjectMetadata, field string, next func(metav1.Object) (any, bool)) error {
+	live := listed
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
+		if live == nil {
+			if live, err = objects.Get(ctx, listed.Name, metav1.GetOptions{}); err != nil {
+				return err
+			}
+		}
+		value, _ := next(live)
+		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": live.ResourceVersion, field: value}})
+		if live = nil; err == nil {
+			_, err = objects.Patch(ctx, listed.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+		return err
+	})
 }
 
 // disown removes the owner references to Capsule's kinds. It returns after a whole search that has found none.
@@ -177,7 +207,7 @@ func (t *takeover) removeDefinitions(ctx context.Context) error {
 	// The references go first: an object that is being deleted vanishes with its finalizer, and takes its dependents along.
 	for _, prepare := range []func(context.Context) error{
 		t.disown, func(ctx context.Context) error { return t.removeFinalizers(ctx, definitions) }, t.disown,
-		t.awaitQuiet, t.save, t.recheck, t.requireStopped,
+		t.awaitQuiet, t.save, t.recheck, t.seal, t.requireStopped,
 	} {
 		if err := prepare(ctx); err != nil {
 			return err

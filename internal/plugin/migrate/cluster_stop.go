@@ -145,7 +145,7 @@ func (t *takeover) stopCapsule(ctx context.Context) error {
 		}
 	}
 	for _, lease := range c.leases {
-		if err := t.seize(ctx, lease.Namespace); err != nil {
+		if err := t.seize(ctx, types.NamespacedName{Namespace: lease.Namespace, Name: capsuleLease}, leaseHolder, math.MaxInt32); err != nil {
 			return err
 		}
 	}
@@ -153,13 +153,13 @@ func (t *takeover) stopCapsule(ctx context.Context) error {
 	return t.removeAdmission(ctx)
 }
 
-// seize takes Capsule's lease once nobody has renewed it for its whole duration. It compares no clocks.
-func (t *takeover) seize(ctx context.Context, namespace string) error {
-	leases := t.Kube.CoordinationV1().Leases(namespace)
+// seize takes a lease once nobody has renewed it for its whole duration. It compares no clocks.
+func (t *takeover) seize(ctx context.Context, name types.NamespacedName, taker string, seconds int32) error {
+	leases := t.Kube.CoordinationV1().Leases(name.Namespace)
 	var version string
 	var since time.Time
 	return until(ctx, func() error {
-		lease, err := leases.Get(ctx, capsuleLease, metav1.GetOptions{})
+		lease, err := leases.Get(ctx, name.Name, metav1.GetOptions{})
 		if err != nil {
 			return ignoreNotFound(err)
 		}
@@ -167,12 +167,12 @@ func (t *takeover) seize(ctx context.Context, namespace string) error {
 			version, since = lease.ResourceVersion, time.Now()
 		}
 		switch holder := ptr.Deref(lease.Spec.HolderIdentity, ""); {
-		case holder == leaseHolder:
+		case holder == taker:
 			return nil
 		case holder != "" && time.Since(since) < time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second:
-			return fmt.Errorf("%s still holds the Lease %s/%s: stop that process", holder, namespace, capsuleLease)
+			return fmt.Errorf("%s still holds the Lease %s: stop that process", holder, name)
 		}
-		lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(leaseHolder), new(int32(math.MaxInt32)), new(metav1.NowMicro())
+		lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &taker, &seconds, new(metav1.NowMicro())
 		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 		return err
 	})
