@@ -141,7 +141,9 @@ func (t *takeover) planRemoval(ctx context.Context, definitions []definition) ([
 	// A run that has stopped Capsule has tried the replications. After an attempt that was given up, Capsule runs.
 	v := t.export.judge()
 	if tried := t.sealed || t.resumed && c.scaledDown() == nil; !tried {
-		t.previewAll(ctx, v)
+		if err := t.previewAll(ctx, v); err != nil {
+			return nil, err
+		}
 	}
 	for _, d := range definitions {
 		if t.export.cameBack(d) {

@@ -206,12 +206,23 @@ func (t *takeover) checkNames(ctx context.Context, v *verdict) error {
 }
 
 // previewAll has Tenure try the writes of each replication. A failure is a loss only if it works in Capsule.
-func (t *takeover) previewAll(ctx context.Context, v *verdict) {
+func (t *takeover) previewAll(ctx context.Context, v *verdict) error {
+	list, err := t.Kube.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: capsule.CordonedLabel + "=true"})
+	if err != nil {
+		return fmt.Errorf("list the cordoned namespaces: %w", err)
+	}
+	cordoned := sets.New[string]()
+	for _, namespace := range list.Items {
+		cordoned.Insert(namespace.Name)
+	}
+	if len(cordoned) > 0 {
+		v.notes = append(v.notes, "The copies in these namespaces are taken over and protected only when their cordon ends: "+some(sets.List(cordoned), ", "))
+	}
 	for _, theirs := range t.export.of(replicationKinds...) {
 		if theirs.GetDeletionTimestamp() != nil {
 			continue
 		}
-		m := &move{old: theirs, next: fromCapsule(theirs, tenure.SchemeGroupVersion), to: t.sideOf(theirs, tenure.SchemeGroupVersion)}
+		m := &move{old: withoutCopiesIn(theirs, cordoned), next: fromCapsule(theirs, tenure.SchemeGroupVersion), to: t.sideOf(theirs, tenure.SchemeGroupVersion)}
 		switch err := m.preview(ctx); {
 		case err == nil:
 		case strings.Contains(err.Error(), `.projectcapsule.dev": failed to call webhook`):
@@ -228,6 +239,21 @@ func (t *takeover) previewAll(ctx context.Context, v *verdict) {
 			v.notes = append(v.notes, describe(theirs)+": "+note)
 		}
 	}
+	return nil
+}
+
+// withoutCopiesIn leaves the objects in some namespaces out of a replication's status, so that a preview does not miss them.
+func withoutCopiesIn(replication *unstructured.Unstructured, namespaces sets.Set[string]) *unstructured.Unstructured {
+	rest := replication.DeepCopy()
+	if status, ok := rest.Object["status"].(map[string]any); ok {
+		items, _ := status["processedItems"].([]any)
+		status["processedItems"] = slices.DeleteFunc(items, func(item any) bool {
+			fields, _ := item.(map[string]any)
+			namespace, _ := fields["namespace"].(string)
+			return namespaces.Has(namespace)
+		})
+	}
+	return rest
 }
 
 // works goes by the absence of a failure, because Capsule sets Ready to Unknown whenever it is at work.

@@ -129,7 +129,7 @@ func (t *takeover) importOne(ctx context.Context, theirs *unstructured.Unstructu
 		_, err = client.Update(ctx, live, metav1.UpdateOptions{})
 	case kind == tenantKind && live.GetAnnotations()[account.FormerUID] == "":
 		t.env.Err.Paragraph("Warning: ", len("Warning: "), cli.Text(describe(theirs)+" was applied before its import, and keeps that spec. "+
-			"If Tenure has made quotas, limit ranges or network policies beside Capsule's, delete those named capsule-"+theirs.GetName()+"-<index>."))
+			"Afterwards, delete any quota, limit range or network policy named capsule-"+theirs.GetName()+"-<index> that lacks the annotation "+marks.Target+"."))
 		annotate(live, account.FormerUID, string(theirs.GetUID()))
 		_, err = client.Update(ctx, live, metav1.UpdateOptions{})
 	case kind != tenantKind && live.GetAnnotations()[marks.FromCapsule] == "":

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 
@@ -68,6 +69,13 @@ func TestReplicationWorksUnlessItFailsOrIsCordoned(t *testing.T) {
 		if got := works(exportOf(t, `kind: TenantResource, `+text).Objects[0]); got != want {
 			t.Errorf("%s: got %t, want %t", text, got, want)
 		}
+	}
+}
+
+func TestCopiesUnderACordonAreNotMissed(t *testing.T) {
+	theirs := exportOf(t, `kind: TenantResource, status: {processedItems: [{kind: Secret, name: a, namespace: cold}, {kind: Secret, name: a, namespace: web}]}`).Objects[0]
+	if diff := cmp.Diff([]string{"Secret web/a"}, sets.List(copyNames(withoutCopiesIn(theirs, sets.New("cold"))))); diff != "" || len(copyNames(theirs)) != 2 {
+		t.Errorf("want the original whole, got %v, and %s", theirs, diff)
 	}
 }
 
