@@ -130,6 +130,19 @@ func (r Reader) Tenant(ctx context.Context, name string) (*capsule.Tenant, error
 	return Decode[capsule.Tenant](data), nil
 }
 
+// HasReplication reports whether Capsule has a TenantResource, or a GlobalTenantResource if namespace is empty.
+func (r Reader) HasReplication(ctx context.Context, namespace, name string) (bool, error) {
+	path := []string{"globaltenantresources", name}
+	if namespace != "" {
+		path = []string{"namespaces", namespace, "tenantresources", name}
+	}
+	_, err := r.read(ctx, path...)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("look for Capsule's replication %s: %w", name, err)
+	}
+	return err == nil, nil
+}
+
 // Owners returns the TenantOwners. Older releases of Capsule have no such kind.
 func (r Reader) Owners(ctx context.Context) ([]*capsule.TenantOwner, error) {
 	listing, err := List[capsule.TenantOwner](ctx, r, Owners)

@@ -5,7 +5,7 @@ import "strings"
 // Annotations of a replication that moves between Capsule and Tenure. Each counts if it is "true".
 const (
 	// FromCapsule has a replication take over the copies of Capsule's replication of the same name. Like
-	// that one, it protects only what was created.
+	// that one, it protects only what was created. If it is removed, the engine puts it back.
 	FromCapsule = "tenure.dev/from-capsule"
 	// ToCapsule has a replication that is deleted leave its copies to Capsule's replication of the same name.
 	ToCapsule = "tenure.dev/to-capsule"

@@ -115,9 +115,10 @@ func statusOf(replication *unstructured.Unstructured) (status capsule.Replicatio
 	return status
 }
 
-// copiesIn lists the objects that a replication has written.
+// copiesIn lists the objects that a replication has written. When an apply fails, Capsule forgets
+// the time of the last one, but not that it created the object.
 func copiesIn(replication *unstructured.Unstructured) []managed.ProcessedItem {
 	return slices.DeleteFunc(statusOf(replication).ProcessedItems, func(item managed.ProcessedItem) bool {
-		return item.Status.LastApply.IsZero() && item.Failed()
+		return item.Status.LastApply.IsZero() && item.Failed() && !item.Status.Created
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -61,6 +62,8 @@ type move struct {
 	client   dynamic.Interface
 	name     string
 	from, to side
+	// namespace is empty for a GlobalTenantResource.
+	namespace string
 	// back is set if it goes from Tenure to Capsule.
 	back bool
 
@@ -81,14 +84,17 @@ func (m *move) plan(ctx context.Context) (plan []step, err error) {
 		return nil, err
 	}
 	switch begun := underWay(m.arrived); {
+	case m.old == nil && m.arrived == nil && m.namespace != "":
+		return nil, fmt.Errorf("%s has no replication %q in the namespace %q", m.from.name, m.name, m.namespace)
 	case m.old == nil && m.arrived == nil:
 		return nil, fmt.Errorf("%s has no replication %q", m.from.name, m.name)
 	case m.old == nil && !begun:
+		m.noteUnmoved()
 		return nil, nil
 	case underWay(m.old) && m.arrived != nil && !begun:
 		return nil, fmt.Errorf("it is still being moved to %s: finish that first", m.from.name)
 	case m.arrived != nil && !begun:
-		return nil, fmt.Errorf("%s has a replication %q of its own: delete one of the two, or give it another name", m.to.name, m.name)
+		return nil, m.nameTaken()
 	case m.arrived != nil && m.arrived.GetDeletionTimestamp() != nil, !begun && m.old.GetDeletionTimestamp() != nil:
 		return nil, fmt.Errorf("replication %q is being deleted", m.name)
 	}
@@ -113,6 +119,27 @@ func (m *move) plan(ctx context.Context) (plan []step, err error) {
 		last = fmt.Sprintf("Leave it cordoned in %s, as it was. The objects are unprotected until it is uncordoned and takes them over", m.to.name)
 	}
 	return append(plan, step{last, m.start}), nil
+}
+
+// noteUnmoved explains how a replication that was made by hand gets the copies that Capsule has left behind.
+func (m *move) noteUnmoved() {
+	if !m.back && m.arrived.GetAnnotations()[marks.FromCapsule] == "" {
+		m.notef(`Tenure's replication was not moved from Capsule. If it should take over copies that Capsule has left, give it the annotation %s: "true"`, marks.FromCapsule)
+	}
+}
+
+// nameTaken says which of two replications of one name can be deleted without deleting a copy.
+func (m *move) nameTaken() error {
+	idle := func(replication *unstructured.Unstructured) bool {
+		return len(copiesIn(replication)) == 0 && !statusOf(replication).Truncated
+	}
+	remedy := "both have written objects, so one of them needs another name"
+	if idle(m.arrived) {
+		remedy = fmt.Sprintf("delete the one in %s, which has written no object, and try again", m.to.name)
+	} else if idle(m.old) {
+		remedy = fmt.Sprintf("delete the one in %s, which has written no object, and stop whatever applies it", m.from.name)
+	}
+	return fmt.Errorf("%s has a replication %q of its own: %s", m.to.name, m.name, remedy)
 }
 
 func underWay(replication *unstructured.Unstructured) bool {
@@ -149,6 +176,10 @@ func (m *move) store(ctx context.Context, dryRun []string) (err error) {
 		return err
 	}
 	_, err = m.to.edit(ctx, m.name, dryRun, func(live *unstructured.Unstructured) error {
+		if live.GetUID() != m.arrived.GetUID() || live.GetGeneration() != m.arrived.GetGeneration() || !maps.Equal(live.GetAnnotations(), m.arrived.GetAnnotations()) {
+			// Another run may have finished the move, and its result must not be cordoned again.
+			return fmt.Errorf("it has changed in %s since it was checked", m.to.name)
+		}
 		live.Object["spec"] = specOf(held)
 		live.SetLabels(held.GetLabels())
 		live.SetAnnotations(held.GetAnnotations())
@@ -248,6 +279,10 @@ func (m *move) await(ctx context.Context, in side, obstacle func(*unstructured.U
 		}
 		return last == "", err
 	})
+	if deadline, limited := ctx.Deadline(); err != nil && limited && time.Until(deadline) < movePoll {
+		// The client has several ways to say that the time is up.
+		err = errors.New("the time allowed by --timeout is up")
+	}
 	if err != nil && last != "" {
 		return fmt.Errorf("in %s, %s: %w", in.name, last, err)
 	}

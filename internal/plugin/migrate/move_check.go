@@ -30,7 +30,7 @@ func (m *move) check(ctx context.Context) error {
 	m.notef("If Flux, Argo CD, Helm or a script applies this replication, pause it first. It would create the old one again, "+
 		"or have it prune its objects. Afterwards, change the manifest's apiVersion to %s", m.next.GetAPIVersion())
 	if !m.back {
-		m.notef(`Give the manifest the annotation %s: "true", without which it would also protect what it only adopts`, marks.FromCapsule)
+		m.notef(`Give the manifest the annotation %s: "true", so that it never protects what it only adopts`, marks.FromCapsule)
 	}
 	if statusOf(m.old).Truncated {
 		m.notef("Its status does not list all its objects, so it is not known whether it shares some with another replication")

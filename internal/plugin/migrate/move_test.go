@@ -120,3 +120,39 @@ func TestAMoveThatIsTurnedRoundRestoresTheCordon(t *testing.T) {
 		t.Errorf("got %v and %v, want it to end uncordoned", m.next.GetAnnotations(), err)
 	}
 }
+
+func TestALateRunDoesNotCordonWhatAnotherHasMoved(t *testing.T) {
+	finished := globalIn(t, tenuresAPI, `metadata: {name: a, annotations: {tenure.dev/from-capsule: "true"}}, spec: {cordoned: false}`)
+	to := side{"Tenure", fake.NewSimpleDynamicClient(runtime.NewScheme(), finished).Resource(tenure.SchemeGroupVersion.WithResource("globaltenantresources"))}
+	checked := globalIn(t, tenuresAPI, `metadata: {name: a, annotations: {tenure.dev/was-cordoned: "false"}}, spec: {cordoned: true}`)
+	m := &move{name: "a", to: to, arrived: checked, next: checked}
+	if err := m.store(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "has changed") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+	if live, err := to.find(t.Context(), "a"); err != nil || !cmp.Equal(live, finished) {
+		t.Errorf("got %v and %v, want it unchanged", live, err)
+	}
+}
+
+func TestACopyWhoseLastApplyFailedIsNamedIfItStaysBehind(t *testing.T) {
+	m := &move{old: globalIn(t, capsulesAPI, `metadata: {name: a}, status: {processedItems: [
+  {kind: Secret, namespace: web, name: made, status: {status: "False", created: true}}, {kind: Secret, namespace: web, name: refused, status: {status: "False"}}]}`)}
+	if err := m.judge(nil); err != nil || len(m.notes) != 1 || !strings.HasSuffix(m.notes[0], ": Secret web/made") {
+		t.Errorf("got %q and %v, want a note on the Secret that was made", m.notes, err)
+	}
+}
+
+func TestOnlyAReplicationWithoutObjectsIsOfferedForDeletion(t *testing.T) {
+	const empty, holding, unknown = `status: {}`, `status: {processedItems: [{kind: Secret, name: pull}]}`, `status: {truncated: true}`
+	for _, c := range []struct{ old, arrived, want string }{
+		{holding, empty, "delete the one in Tenure"},
+		{empty, holding, "delete the one in Capsule"},
+		{holding, holding, "another name"},
+		{holding, unknown, "another name"},
+	} {
+		m := &move{from: side{name: "Capsule"}, to: side{name: "Tenure"}, old: globalIn(t, capsulesAPI, c.old), arrived: globalIn(t, tenuresAPI, c.arrived)}
+		if err := m.nameTaken(); !strings.Contains(err.Error(), c.want) {
+			t.Errorf("with %s and %s: got %v, want %q", c.old, c.arrived, err, c.want)
+		}
+	}
+}

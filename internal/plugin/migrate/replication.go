@@ -82,7 +82,7 @@ func newMove(ctx context.Context, env *cli.Env, argument, to string) (*move, err
 	theirs := side{"Capsule", cluster.Dynamic.Resource(capsule.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)}
 	ours := side{"Tenure", cluster.Dynamic.Resource(tenure.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)}
 	if to == "capsule" {
-		return &move{client: cluster.Dynamic, name: name, from: ours, to: theirs, back: true}, nil
+		return &move{client: cluster.Dynamic, name: name, namespace: namespace, from: ours, to: theirs, back: true}, nil
 	}
-	return &move{client: cluster.Dynamic, name: name, from: theirs, to: ours}, nil
+	return &move{client: cluster.Dynamic, name: name, namespace: namespace, from: theirs, to: ours}, nil
 }

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -131,6 +132,8 @@ type progress struct {
 	quietUntil time.Time
 	// failing is set from a failure until the next success, whatever Ready says in between.
 	failing bool
+	// moved is set once the replication has taken the place of one of Capsule's.
+	moved bool
 }
 
 // New registers the Reconciler's handlers.
@@ -223,6 +226,7 @@ func (r *Reconciler) track(ctx context.Context, name key, object *replication) *
 	}
 	run = r.newRun(ctx, object)
 	if len(r.Ledger.Slots(object.UID)) > 0 {
+		run.progress.moved = r.wasMoved(object)
 		if run.progress.resumedAt = object.Generation; !waitsForDependency(object.status) {
 			run.progress.begun = object.status.ObservedGeneration
 		}
@@ -261,6 +265,9 @@ func (r *Reconciler) sync(ctx context.Context, name key) error {
 		return r.syncDeletion(ctx, run, object)
 	}
 	object, err := r.setFinalizer(ctx, run, object, true)
+	if err == nil {
+		object, err = r.keepMoved(ctx, run, object)
+	}
 	if err != nil {
 		return err
 	}
@@ -268,7 +275,7 @@ func (r *Reconciler) sync(ctx context.Context, name key) error {
 		// The namespace is not in the cache yet. Its watch event will queue this replication again.
 		return nil
 	}
-	if hold := r.holdOn(run, object); hold != nil {
+	if hold := cmp.Or(r.awaitPredecessor(ctx, run, object), r.holdOn(run, object)); hold != nil {
 		if run.hold(); hold.passing {
 			next.plan = r.newPlan(object, run.progress.program)
 		}

@@ -172,6 +172,8 @@ type Entry struct {
 	Formerly string `json:"formerly,omitempty"`
 	// Recovered is set on a claim that was lost with the store and rebuilt from a permit's receipt.
 	Recovered bool `json:"recovered,omitempty"`
+	// FromCapsule is set if the parent has taken the place of a replication of Capsule's.
+	FromCapsule bool `json:"fromCapsule,omitempty"`
 	// PruneHeld is set while the target's deletion waits for confirmation.
 	PruneHeld bool `json:"pruneHeld,omitempty"`
 	// Superseded is set on a binding that was dropped by the same change that added another, which then failed.

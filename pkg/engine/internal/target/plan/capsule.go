@@ -49,7 +49,7 @@ func (c Capsule) Owns(entry *ledger.Entry, live *watch.Object) bool {
 
 // limit keeps a claim on what Capsule only adopted from protecting or deleting it.
 func (c Capsule) limit(claim ledger.Entry) ledger.Entry {
-	if c.takesOver() {
+	if claim.FromCapsule = c.takesOver(); claim.FromCapsule {
 		// Capsule counts a default account as created if it reached the namespace before Kubernetes did.
 		claim.Created = claim.Created && (!claim.Policy.Merge || !inEveryNamespace(claim.Target))
 		claim.Policy.Protect = claim.Policy.Protect && claim.Created

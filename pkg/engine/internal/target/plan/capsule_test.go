@@ -78,6 +78,7 @@ func TestTakeOverProtectsAndDeletesOnlyWhatCapsuleCreated(t *testing.T) {
 		if err != nil {
 			t.Fatal(name, err)
 		}
+		equal(t, name+" records the move", s.Claim.FromCapsule, true)
 		equal(t, name+" is protected", s.Marks[marks.MarkProtectedBy] != "", c.want)
 		equal(t, name+" is deleted in the end", End(&s.Claim, nil) == Delete, c.want)
 		equal(t, name+" goes back as created", HandedBack(&s.Claim, nil, liveWith(&s.Claim)) == created, c.want)
