@@ -228,8 +228,19 @@ func (m *move) awaitRelease(ctx context.Context) error {
 		case live.GetUID() != m.old.GetUID():
 			return "", fmt.Errorf("something has created it again in %s: pause the tool that applies it", m.from.name)
 		}
-		return fmt.Sprintf("it is held by the finalizers %v", live.GetFinalizers()), nil
+		return lingering(live), nil
 	})
+}
+
+// lingering says why a deleted replication has not gone.
+func lingering(replication *unstructured.Unstructured) string {
+	why := fmt.Sprintf("it is held by the finalizers %v", replication.GetFinalizers())
+	for _, item := range statusOf(replication).ProcessedItems {
+		if item.Failed() {
+			return why + ", and reports: " + item.Status.Message
+		}
+	}
+	return why
 }
 
 // start gives the new replication the cordon that the old one had. The annotation that holds it goes last, and ends the move.

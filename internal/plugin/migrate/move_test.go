@@ -156,3 +156,10 @@ func TestOnlyAReplicationWithoutObjectsIsOfferedForDeletion(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplicationThatCannotLetGoSaysWhy(t *testing.T) {
+	got := lingering(globalIn(t, tenuresAPI, `status: {processedItems: [{status: {status: "True"}}, {status: {status: "False", message: frozen}}]}`))
+	if !strings.HasSuffix(got, "reports: frozen") {
+		t.Errorf("got %q, want the item's failure", got)
+	}
+}
