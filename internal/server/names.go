@@ -121,7 +121,7 @@ func (l apiList) registrations(own names.Own) registration.Wanted {
 		// Whoever switches permits off deletes their APIService, and need not know of that of the records.
 		wanted.Unserved = append(wanted.Unserved, ours)
 	}
-	wanted.APIs = append(wanted.APIs, registration.API{GroupVersion: review.GroupVersion, Room: "no setting makes room for it"})
+	wanted.APIs = append(wanted.APIs, registration.API{GroupVersion: review.GroupVersion, Room: "no setting makes room for it, so give the other API a group of its own"})
 	return wanted
 }
 

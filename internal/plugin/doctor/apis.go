@@ -52,6 +52,8 @@ const (
 	undecided use = iota
 	enabled
 	disabled
+	// displaced is an API that is switched on, and whose name something else holds.
+	displaced
 )
 
 // exam is one run of the checks. Later ones build on what earlier ones found.
@@ -64,6 +66,8 @@ type exam struct {
 	uses          map[api]use
 	// own says which APIs are served as tenure.dev/v1.
 	own names.Own
+	// clashes are those that the server last found.
+	clashes names.Clashes
 	// silent holds the APIs that did not answer.
 	silent []api
 	// registration is the APIService of the reviews, which every server has. It is nil if it could not be read.
@@ -96,10 +100,7 @@ func (e *exam) run(ctx context.Context) {
 }
 
 func (e *exam) checkAll(ctx context.Context) {
-	// Unlike discovery, the APIService can be read while the server is down.
-	if service, err := e.apiService(ctx, records); err == nil {
-		e.own = names.Parse(service.Annotations[names.Annotation])
-	}
+	e.readNames(ctx)
 	// Side by side, the probes of a server that hangs cost one timeout.
 	answers := make([]error, len(allAPIs))
 	var probes sync.WaitGroup
@@ -109,7 +110,7 @@ func (e *exam) checkAll(ctx context.Context) {
 	probes.Wait()
 	e.section = "APIServices"
 	for i, a := range allAPIs {
-		if e.checkAPI(ctx, a, answers[i]); e.uses[reviews] == disabled {
+		if e.checkAPI(ctx, a, answers[i]); e.uses[reviews] == disabled || e.uses[reviews] == displaced {
 			return
 		}
 	}
@@ -148,6 +149,9 @@ func (e *exam) apiService(ctx context.Context, a api) (*apiregistrationv1.APISer
 
 // checkAPI takes the answer to a request, since an APIService with a wrong certificate calls itself available.
 func (e *exam) checkAPI(ctx context.Context, a api, answer error) {
+	if e.checkClash(a) {
+		return
+	}
 	service, err := e.apiService(ctx, a)
 	if err == nil && e.foreign(service) {
 		e.uses[a] = disabled

@@ -22,22 +22,28 @@ func (e *exam) checkProtection(ctx context.Context) {
 		e.add(unknown, protection.PolicyName, "cannot tell which APIs it has to guard", "Run this as someone who may get APIServices.")
 		return
 	}
-	config := protection.Config{BesideCapsule: e.own.BesideCapsule()}
-	if e.uses[replications] == enabled {
-		config.Families = append(config.Families, marks.Replications)
-	}
-	if e.keepsTenancy() {
-		config.Families = append(config.Families, marks.Tenants)
-	}
-	if e.uses[permits] == enabled {
-		config.Families = append(config.Families, marks.Permits)
-	}
+	config := e.protectionConfig()
 	e.checkPolicy(ctx, config)
 	e.checkBindings(ctx, config)
 	if e.keepsTenancy() {
 		e.checkCordons(ctx)
 		e.checkTenantRules(ctx)
 	}
+}
+
+// protectionConfig includes the APIs that a clash keeps from being served, since the server still guards their targets.
+func (e *exam) protectionConfig() protection.Config {
+	config := protection.Config{BesideCapsule: e.own.BesideCapsule()}
+	if e.uses[replications] != disabled {
+		config.Families = append(config.Families, marks.Replications)
+		if !config.BesideCapsule {
+			config.Families = append(config.Families, marks.Tenants)
+		}
+	}
+	if e.uses[permits] != disabled {
+		config.Families = append(config.Families, marks.Permits)
+	}
+	return config
 }
 
 func (e *exam) checkPolicy(ctx context.Context, config protection.Config) {

@@ -21,6 +21,8 @@ import (
 	"k8s.io/kube-aggregator/pkg/apis/apiregistration/v1/helper"
 	aggregator "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset/typed/apiregistration/v1"
 	"k8s.io/utils/clock"
+
+	"github.com/tenure-k8s/tenure/internal/model/names"
 )
 
 const (
@@ -148,8 +150,10 @@ func (a *APIServices) Sync(ctx context.Context) error {
 }
 
 func (a *APIServices) register(ctx context.Context, api API, caBundle []byte, owner metav1.OwnerReference) error {
+	annotations := map[string]string{names.ClashAnnotation: a.published().String()}
+	maps.Copy(annotations, api.Annotations)
 	want := &apiregistrationv1.APIService{
-		ObjectMeta: metav1.ObjectMeta{Name: api.Name(), Annotations: maps.Clone(api.Annotations)},
+		ObjectMeta: metav1.ObjectMeta{Name: api.Name(), Annotations: maps.Clone(annotations)},
 		Spec: apiregistrationv1.APIServiceSpec{
 			Group:                api.Group,
 			Version:              api.Version,
@@ -162,7 +166,7 @@ func (a *APIServices) register(ctx context.Context, api API, caBundle []byte, ow
 	err := ensure(ctx, a.services, want, author{owner: owner, fights: &a.fights}, func(live *apiregistrationv1.APIService) {
 		live.Spec = want.Spec
 		delete(live.Labels, automanagedLabel)
-		for key, value := range api.Annotations {
+		for key, value := range annotations {
 			metav1.SetMetaDataAnnotation(&live.ObjectMeta, key, value)
 		}
 		if !a.announced {

@@ -15,6 +15,8 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+
+	"github.com/tenure-k8s/tenure/internal/model/names"
 )
 
 var clashing = metrics.NewGaugeVec(&metrics.GaugeOpts{
@@ -82,6 +84,19 @@ func (a *APIServices) Clash(gv schema.GroupVersion) Holder {
 // Registered returns the server's APIs that nothing else holds. Any goroutine may call it.
 func (a *APIServices) Registered() []API {
 	return slices.DeleteFunc(slices.Clone(a.wanted.APIs), func(api API) bool { return a.Clash(api.GroupVersion).Other() })
+}
+
+// published returns the clashes as clients are told of them.
+func (a *APIServices) published() names.Clashes {
+	clashes := names.Clashes{}
+	for _, api := range a.wanted.APIs {
+		if holder := a.Clash(api.GroupVersion); holder.contested() {
+			clashes[api.GroupVersion.String()] = names.Clash{
+				Other: holder.String(), Served: !holder.Other(), Remedy: api.Room, Serves: api.Annotations[names.Annotation],
+			}
+		}
+	}
+	return clashes
 }
 
 // survey finds the clashes, and reports those that have changed. It leaves them as they were if a read fails.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	crdfake "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1/fake"
@@ -21,6 +22,7 @@ import (
 	aggregatorfake "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset/fake"
 	"k8s.io/utils/clock"
 
+	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/testing/policytest"
 )
 
@@ -101,6 +103,32 @@ func TestNameStaysWithWhoeverHadItFirst(t *testing.T) {
 	a.expect("a CRD came later", true, true)
 	if got := a.Clash(sharedAPI.GroupVersion).String(); !strings.Contains(got, a.crd.Name) {
 		t.Errorf("the hidden CRD is reported as %q", got)
+	}
+}
+
+func TestClashIsPublishedWhileItLasts(t *testing.T) {
+	a := newAggregation(t)
+	crd, other := definition(sharedAPI.Group, "v1", true), "the CustomResourceDefinitions widgets.shared.example"
+	for _, step := range []struct {
+		when   string
+		crd    *apiextensionsv1.CustomResourceDefinition
+		served bool
+		want   names.Clashes
+	}{
+		{"a CRD came first", crd, false, names.Clashes{sharedAPI.String(): {Other: other, Remedy: sharedAPI.Room}}},
+		{"the CRD has gone", nil, true, names.Clashes{}},
+		{"a CRD came later", crd, true, names.Clashes{sharedAPI.String(): {Other: other, Remedy: sharedAPI.Room, Served: true}}},
+	} {
+		a.crd = step.crd
+		a.expect(step.when, step.served, true)
+		live, err := a.services.Get(t.Context(), otherAPI.Name(), metav1.GetOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := names.ParseClashes(live.Annotations[names.ClashAnnotation])
+		if diff := cmp.Diff(step.want, got); diff != "" || err != nil {
+			t.Errorf("%s: %v\n%s", step.when, err, diff)
+		}
 	}
 }
 
