@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/tenure-k8s/tenure/internal/model/names"
 	addonsalpha "github.com/tenure-k8s/tenure/pkg/apis/addons/v1alpha1"
@@ -101,6 +103,25 @@ func publishServedKinds(own names.Own, v2 *common.Config, v3 *common.OpenAPIV3Co
 		}
 		published.AddKnownTypeWithName(kind, reflect.New(t).Interface().(runtime.Object))
 	}
-	namer := openapi.NewDefinitionNamer(published)
-	v2.GetDefinitionName, v3.GetDefinitionName = namer.GetDefinitionName, namer.GetDefinitionName
+	namer, renamed := openapi.NewDefinitionNamer(published), ownSchemaNames(own)
+	definitionName := func(model string) (string, spec.Extensions) {
+		name, extensions := namer.GetDefinitionName(model)
+		return cmp.Or(renamed[model], name), extensions
+	}
+	v2.GetDefinitionName, v3.GetDefinitionName = definitionName, definitionName
+}
+
+// ownSchemaNames gives the schemas of the kinds that have our name a name in our group, by model. Otherwise they
+// would be named as those of Capsule's CRDs are, and a client that joins the v3 documents would lose one of each pair.
+func ownSchemaNames(own names.Own) map[string]string {
+	renamed := map[string]string{}
+	for gv, kinds := range renamedKinds {
+		for _, kind := range kinds {
+			model := kind.(interface{ OpenAPIModelName() string }).OpenAPIModelName()
+			if own.Of(gv) != gv && !strings.HasPrefix(model, "dev.tenure.") {
+				renamed[model] = "dev.tenure.v1." + reflect.TypeOf(kind).Elem().Name()
+			}
+		}
+	}
+	return renamed
 }

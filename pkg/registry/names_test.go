@@ -66,6 +66,14 @@ func TestOurNameHasEveryResourceButThoseOfTenancy(t *testing.T) {
 		lacks("/apis/capsule.clastix.io", "/apis/addons.projectcapsule.dev", `"group":"capsule.clastix.io"`, `"group":"addons.projectcapsule.dev"`)
 }
 
+func TestSchemasUnderOurNameAreNotNamedAsThoseOfCapsulesCRDs(t *testing.T) {
+	s := newServer(t, account.Defaults{}, named(names.Own{Replications: true}))
+	for _, path := range []string{"/openapi/v2", "/openapi/v3/apis/tenure.dev/v1"} {
+		s.do(call{verb: "GET", path: path}).want(http.StatusOK, `"dev.tenure.v1.TenantResource":{`, `/dev.tenure.v1.TenantResource"`).
+			lacks(`io.clastix.capsule.v1beta2.TenantResource"`, `io.clastix.capsule.v1beta2.GlobalTenantResourceList"`)
+	}
+}
+
 func TestFormerNameIsLeftToTheEngine(t *testing.T) {
 	s := newServer(t, account.Defaults{}, named(names.Own{Replications: true, Windows: true}))
 	s.do(call{verb: "GET", path: globals}).want(http.StatusServiceUnavailable, "tenure.dev/v1")
