@@ -3,6 +3,7 @@ package tenants
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -75,8 +76,8 @@ func owned(ctx context.Context, cluster *cli.Cluster, names []string) ([]capsule
 	switch review, err := cluster.Tenure.CapsuleV1beta2().SelfTenantReviews().Create(ctx, &capsule.SelfTenantReview{}, metav1.CreateOptions{}); {
 	case err == nil:
 		tenants = review.Status.Tenants
-	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("this cluster's Tenants are not served by Tenure, or by an earlier release of it: %w", err)
+	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && lacksReviews(cluster):
+		return nil, errors.New("this cluster's Tenants are not served by Tenure, or by an earlier release of it")
 	case !apierrors.IsForbidden(err): // Every owner may ask.
 		return nil, err
 	}
@@ -86,6 +87,15 @@ func owned(ctx context.Context, cluster *cli.Cluster, names []string) ([]capsule
 		}
 	}
 	return slices.DeleteFunc(tenants, func(t capsule.OwnedTenant) bool { return len(names) > 0 && !slices.Contains(names, t.Name) }), nil
+}
+
+// lacksReviews asks discovery, because kube-apiserver refuses a request before it looks whether the resource exists.
+func lacksReviews(cluster *cli.Cluster) bool {
+	list, err := cluster.Kube.Discovery().ServerResourcesForGroupVersion(capsule.SchemeGroupVersion.String())
+	if err != nil {
+		return apierrors.IsNotFound(err)
+	}
+	return !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == "selftenantreviews" })
 }
 
 type tenantRow struct{ capsule.OwnedTenant }
