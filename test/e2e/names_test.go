@@ -79,6 +79,12 @@ func TestInstallsBesideCRDsAndFollowsAChangeOfName(t *testing.T) {
 	addOn := s.Apply(neighbourCRD, neighbour("Provider", "addons.projectcapsule.dev", "v1alpha1")...)
 	s.WaitText(refTo("APIService", "", "v1alpha1.addons.projectcapsule.dev"), "v1alpha1", "spec", "version")
 
+	replications := s.Apply(neighbourCRD, neighbour("TenantResource", "capsule.clastix.io", "v1beta2")...)
+	_, err := s.tryHelm("install", "tenure", chartPath, "--dry-run=server", "--set=names.replications=capsule")
+	s.Contains(fmt.Sprint(err), "set names.replications=tenure")
+	s.Delete(replications)
+	s.WaitGone(replications)
+
 	s.Contains(s.helm("install", "tenure", chartPath, "--create-namespace"),
 		"replications  tenure.dev/v1", "permits       addons.projectcapsule.dev/v1beta2", "windows       tenure.dev/v1")
 	s.startServer()

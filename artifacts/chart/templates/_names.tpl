@@ -13,7 +13,7 @@ server's choice from the cluster's APIServices. helm template sees no cluster, a
 {{- $root := first . }}
 {{- $api := last . }}
 {{- $name := get ($root.Values.names | default dict) $api }}
-{{- if and (not $name) ($root.Capabilities.APIVersions.Has "apiregistration.k8s.io/v1") }}
+{{- if and (ne ($name | toString) "tenure") ($root.Capabilities.APIVersions.Has "apiregistration.k8s.io/v1") }}
 {{- $version := get (include "tenure.capsuleNames" . | fromYaml) $api | splitList "/" | reverse | join "." }}
 {{- $capsules := lookup "apiregistration.k8s.io/v1" "APIService" "" $version }}
 {{- $ours := lookup "apiregistration.k8s.io/v1" "APIService" "" "v1.tenure.dev" }}
@@ -23,7 +23,12 @@ server's choice from the cluster's APIServices. helm template sees no cluster, a
 {{- $taken = false }}
 {{- end }}
 {{- end }}
-{{- if or $taken (dig "metadata" "annotations" "tenure.dev/serves" "" $ours | splitList "," | has $api) }}
+{{- if $name }}
+{{- /* The roles would let namespace admins write Capsule's TenantResources, and nobody could reach Tenure's. */}}
+{{- if and $taken (eq $api "replications") (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "tenantresources.capsule.clastix.io") }}
+{{- fail "Capsule's CRDs still serve capsule.clastix.io/v1beta2: set names.replications=tenure, or take the cluster over with kubectl tenure migrate cluster" }}
+{{- end }}
+{{- else if or $taken (dig "metadata" "annotations" "tenure.dev/serves" "" $ours | splitList "," | has $api) }}
 {{- $name = "tenure" }}
 {{- end }}
 {{- end }}
