@@ -28,7 +28,8 @@ type Reference struct {
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
-	// optional tolerates the absence of the named object. Defaults to true.
+	// optional tolerates the absence of the named object, which is otherwise an error.
+	// Defaults to true.
 	// +optional
 	Optional *bool `json:"optional,omitempty"`
 }

@@ -339,7 +339,7 @@ func schema_pkg_apis_addons_v1alpha1_Apply(ref common.ReferenceCallback) common.
 				Properties: map[string]spec.Schema{
 					"template": {
 						SchemaProps: spec.SchemaProps{
-							Description: "template is a Go template, of at most 65536 bytes, that prints one YAML or JSON object. It sees .target, .captured and .window, and is rendered once, before any patch.",
+							Description: "template is a Go template, of at most 65536 bytes, that prints one YAML or JSON object. It sees .target, .captured and .window, and is rendered once, before any patch. Its output may take 65536 bytes too.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -426,7 +426,7 @@ func schema_pkg_apis_addons_v1alpha1_Capture(ref common.ReferenceCallback) commo
 				Properties: map[string]spec.Schema{
 					"path": {
 						SchemaProps: spec.SchemaProps{
-							Description: "path is a JSON pointer, such as /spec/replicas.",
+							Description: "path is a JSON pointer, such as /spec/replicas. A Scale without spec.replicas gives 0.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -665,7 +665,7 @@ func schema_pkg_apis_addons_v1alpha1_ChangeWindowSpec(ref common.ReferenceCallba
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "namespaceSelectors say where the window applies; a namespace must match one. 1 to 16 if any target is namespaced, otherwise none. Kubernetes' own namespaces and the server's are never selected.",
+							Description: "namespaceSelectors say where the window applies. A namespace must match one, and {} matches all. There are 1 to 16, or none if the only targets are Nodes. Kubernetes' own namespaces and the server's are never selected.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -882,7 +882,7 @@ func schema_pkg_apis_addons_v1alpha1_ChangeWindowStatus(ref common.ReferenceCall
 					},
 					"active": {
 						SchemaProps: spec.SchemaProps{
-							Description: "active is true while a window is open and the object is not being deleted.",
+							Description: "active is true while a window is open, and the object is neither suspended nor being deleted.",
 							Default:     false,
 							Type:        []string{"boolean"},
 							Format:      "",
@@ -890,7 +890,7 @@ func schema_pkg_apis_addons_v1alpha1_ChangeWindowStatus(ref common.ReferenceCall
 					},
 					"windowStart": {
 						SchemaProps: spec.SchemaProps{
-							Description: "windowStart is the start of the open window, or else of the next one.",
+							Description: "windowStart is the start of the open window, or else of the next one. It is absent if unknown.",
 							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
 						},
 					},
@@ -1150,7 +1150,7 @@ func schema_pkg_apis_addons_v1alpha1_Match(ref common.ReferenceCallback) common.
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "subresources are names, \"\" for the object itself, or * for all of its subresources. Defaults to the object itself.",
+							Description: "subresources are names, \"\" for the object itself, or * for all of its subresources. Defaults to the object itself. A subresource is judged by the kind and labels of its object. Nodes take only \"\".",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1179,7 +1179,7 @@ func schema_pkg_apis_addons_v1alpha1_Match(ref common.ReferenceCallback) common.
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "matchConditions are up to 64 CEL expressions that must all be true.",
+							Description: "matchConditions are up to 64 CEL expressions that must all be true. One that is false skips the entry. Otherwise an error in one fails the request with 500 in a rule, and is shown in a warning.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1192,7 +1192,7 @@ func schema_pkg_apis_addons_v1alpha1_Match(ref common.ReferenceCallback) common.
 					},
 					"message": {
 						SchemaProps: spec.SchemaProps{
-							Description: "message is a Go template of at most 4096 bytes. It sees .target and .window. A rule may leave it out, and then gives a text that names the window.",
+							Description: "message is a Go template that sees .target and .window. It and its output may each take 4096 bytes. .target is the new object, or the old one on a delete. For a subresource it has only the type, name, namespace and labels of the object. A rule may leave the message out. If it is absent, fails or is blank, a text that names the window takes its place. For a rule, that text also says until when it holds.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -1297,7 +1297,7 @@ func schema_pkg_apis_addons_v1alpha1_Period(ref common.ReferenceCallback) common
 					},
 					"start": {
 						SchemaProps: spec.SchemaProps{
-							Description: "start is its first instant.",
+							Description: "start is its first instant, in RFC 3339.",
 							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
 						},
 					},
@@ -1454,7 +1454,7 @@ func schema_pkg_apis_addons_v1alpha1_Rule(ref common.ReferenceCallback) common.O
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "subresources are names, \"\" for the object itself, or * for all of its subresources. Defaults to the object itself.",
+							Description: "subresources are names, \"\" for the object itself, or * for all of its subresources. Defaults to the object itself. A subresource is judged by the kind and labels of its object. Nodes take only \"\".",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1483,7 +1483,7 @@ func schema_pkg_apis_addons_v1alpha1_Rule(ref common.ReferenceCallback) common.O
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "matchConditions are up to 64 CEL expressions that must all be true.",
+							Description: "matchConditions are up to 64 CEL expressions that must all be true. One that is false skips the entry. Otherwise an error in one fails the request with 500 in a rule, and is shown in a warning.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1496,7 +1496,7 @@ func schema_pkg_apis_addons_v1alpha1_Rule(ref common.ReferenceCallback) common.O
 					},
 					"message": {
 						SchemaProps: spec.SchemaProps{
-							Description: "message is a Go template of at most 4096 bytes. It sees .target and .window. A rule may leave it out, and then gives a text that names the window.",
+							Description: "message is a Go template that sees .target and .window. It and its output may each take 4096 bytes. .target is the new object, or the old one on a delete. For a subresource it has only the type, name, namespace and labels of the object. A rule may leave the message out. If it is absent, fails or is blank, a text that names the window takes its place. For a rule, that text also says until when it holds.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -1556,7 +1556,7 @@ func schema_pkg_apis_addons_v1alpha1_Schedule(ref common.ReferenceCallback) comm
 					},
 					"duration": {
 						SchemaProps: spec.SchemaProps{
-							Description: "duration is how long it lasts, at most 168h.",
+							Description: "duration is how long it lasts, in h, m and s, and at most 168h.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -1569,7 +1569,7 @@ func schema_pkg_apis_addons_v1alpha1_Schedule(ref common.ReferenceCallback) comm
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "exceptDates are up to 366 local dates, as YYYY-MM-DD, on which it does not start.",
+							Description: "exceptDates are up to 366 local dates, as YYYY-MM-DD, on which it does not start. An occurrence that began the day before runs on.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1714,7 +1714,7 @@ func schema_pkg_apis_addons_v1alpha1_Target(ref common.ReferenceCallback) common
 					},
 					"selector": {
 						SchemaProps: spec.SchemaProps{
-							Description: "selector narrows the set by label. Defaults to all objects.",
+							Description: "selector narrows the set by label. Defaults to all objects. When a rule or warning judges an update, it may match the old or the new labels.",
 							Ref:         ref(metav1.LabelSelector{}.OpenAPIModelName()),
 						},
 					},
@@ -1787,7 +1787,7 @@ func schema_pkg_apis_addons_v1alpha1_Warning(ref common.ReferenceCallback) commo
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "subresources are names, \"\" for the object itself, or * for all of its subresources. Defaults to the object itself.",
+							Description: "subresources are names, \"\" for the object itself, or * for all of its subresources. Defaults to the object itself. A subresource is judged by the kind and labels of its object. Nodes take only \"\".",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1816,7 +1816,7 @@ func schema_pkg_apis_addons_v1alpha1_Warning(ref common.ReferenceCallback) commo
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "matchConditions are up to 64 CEL expressions that must all be true.",
+							Description: "matchConditions are up to 64 CEL expressions that must all be true. One that is false skips the entry. Otherwise an error in one fails the request with 500 in a rule, and is shown in a warning.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1829,7 +1829,7 @@ func schema_pkg_apis_addons_v1alpha1_Warning(ref common.ReferenceCallback) commo
 					},
 					"message": {
 						SchemaProps: spec.SchemaProps{
-							Description: "message is a Go template of at most 4096 bytes. It sees .target and .window. A rule may leave it out, and then gives a text that names the window.",
+							Description: "message is a Go template that sees .target and .window. It and its output may each take 4096 bytes. .target is the new object, or the old one on a delete. For a subresource it has only the type, name, namespace and labels of the object. A rule may leave the message out. If it is absent, fails or is blank, a text that names the window takes its place. For a rule, that text also says until when it holds.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -1951,7 +1951,7 @@ func schema_pkg_apis_addons_v1beta2_Approvals(ref common.ReferenceCallback) comm
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions are CEL expressions on request, requestor and reviewer. If there are any, one of them must be true.",
+							Description: "conditions are CEL expressions on request, requestor and reviewer. If there are any, one of them must be true. An error counts as false.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -2311,7 +2311,7 @@ func schema_pkg_apis_addons_v1beta2_GlobalResourcePermitTemplateSpec(ref common.
 					},
 					"keepFor": {
 						SchemaProps: spec.SchemaProps{
-							Description: "keepFor is how long an expired permit is kept as a record, such as 30d. Without it, the permit is deleted as soon as its objects are.",
+							Description: "keepFor is how long an expired permit and its PermitRecord are kept, such as 30d. It takes the units d and w too. Without it, they are deleted as soon as the objects are.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -3082,7 +3082,7 @@ func schema_pkg_apis_addons_v1beta2_ResourcePermitTemplateSpec(ref common.Refere
 					},
 					"keepFor": {
 						SchemaProps: spec.SchemaProps{
-							Description: "keepFor is how long an expired permit is kept as a record, such as 30d. Without it, the permit is deleted as soon as its objects are.",
+							Description: "keepFor is how long an expired permit and its PermitRecord are kept, such as 30d. It takes the units d and w too. Without it, they are deleted as soon as the objects are.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -3334,7 +3334,7 @@ func schema_pkg_apis_addons_v1beta2_TemplateSpec(ref common.ReferenceCallback) c
 					},
 					"keepFor": {
 						SchemaProps: spec.SchemaProps{
-							Description: "keepFor is how long an expired permit is kept as a record, such as 30d. Without it, the permit is deleted as soon as its objects are.",
+							Description: "keepFor is how long an expired permit and its PermitRecord are kept, such as 30d. It takes the units d and w too. Without it, they are deleted as soon as the objects are.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -3844,7 +3844,7 @@ func schema_pkg_apis_capsule_v1beta2_CapsuleConfiguration(ref common.ReferenceCa
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "CapsuleConfiguration says who the users and administrators of Tenants are, and what their namespaces may be called. Only the one named default counts. The server creates it if it is missing.",
+				Description: "CapsuleConfiguration says who the users and administrators of Tenants are, and what their namespaces may be called. Only the one named default counts. The server creates it if it is missing, with the group projectcapsule.dev as its one user.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -3943,7 +3943,7 @@ func schema_pkg_apis_capsule_v1beta2_CapsuleConfigurationSpec(ref common.Referen
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "CapsuleConfigurationSpec holds the settings. Fields other than those listed are stored, but have no effect. Each list holds at most 1024 entries.",
+				Description: "CapsuleConfigurationSpec holds the settings. Fields other than those listed are stored with a warning, and have no effect. Each list holds at most 1024 entries.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"users": {
@@ -4357,7 +4357,7 @@ func schema_pkg_apis_capsule_v1beta2_DefaultedClasses(ref common.ReferenceCallba
 					},
 					"default": {
 						SchemaProps: spec.SchemaProps{
-							Description: "default is given to a new object that names no class. It is always accepted.",
+							Description: "default is given to a new object that names no class, or the cluster's default one. It is always accepted.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -4389,7 +4389,7 @@ func schema_pkg_apis_capsule_v1beta2_ExternalIPs(ref common.ReferenceCallback) c
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "allowed are addresses and CIDR ranges. An empty list accepts none.",
+							Description: "allowed are addresses and CIDR ranges, in IPv4 or IPv6. An empty list accepts none.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -4913,7 +4913,7 @@ func schema_pkg_apis_capsule_v1beta2_IngressOptions(ref common.ReferenceCallback
 					},
 					"hostnameCollisionScope": {
 						SchemaProps: spec.SchemaProps{
-							Description: "hostnameCollisionScope is Cluster, Tenant, Namespace or Disabled. Within it, two Ingresses cannot have the same host and path. Unset, it is Disabled.\n\nPossible enum values:\n - `\"Cluster\"` compares with the Ingresses of all Tenants.\n - `\"Disabled\"` compares with none.\n - `\"Namespace\"` compares with the Ingresses of the same namespace.\n - `\"Tenant\"` compares with the Ingresses of the same Tenant.",
+							Description: "hostnameCollisionScope is Cluster, Tenant, Namespace or Disabled. Within it, two Ingresses cannot have the same host and path. Unset, it is Disabled. Cluster covers the Ingresses of all Tenants.\n\nPossible enum values:\n - `\"Cluster\"` compares with the Ingresses of all Tenants.\n - `\"Disabled\"` compares with none.\n - `\"Namespace\"` compares with the Ingresses of the same namespace.\n - `\"Tenant\"` compares with the Ingresses of the same Tenant.",
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"Cluster", "Disabled", "Namespace", "Tenant"},
@@ -4959,7 +4959,7 @@ func schema_pkg_apis_capsule_v1beta2_NamespaceOptions(ref common.ReferenceCallba
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "additionalMetadataList is kept on the namespaces that each entry selects.",
+							Description: "additionalMetadataList is kept on the namespaces that each entry selects. If two entries have the same key, the first wins.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -5052,7 +5052,7 @@ func schema_pkg_apis_capsule_v1beta2_NamespacedItem(ref common.ReferenceCallback
 					},
 					"optional": {
 						SchemaProps: spec.SchemaProps{
-							Description: "optional tolerates the absence of the named object. Defaults to true.",
+							Description: "optional tolerates the absence of the named object, which is otherwise an error. Defaults to true.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -5086,7 +5086,7 @@ func schema_pkg_apis_capsule_v1beta2_ObjectSpecs(ref common.ReferenceCallback) c
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "items holds the spec of each object.",
+							Description: "items holds the spec of each object. There are at most 64.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -5332,7 +5332,7 @@ func schema_pkg_apis_capsule_v1beta2_PreviewTarget(ref common.ReferenceCallback)
 				Properties: map[string]spec.Schema{
 					"action": {
 						SchemaProps: spec.SchemaProps{
-							Description: "action is what would happen.\n\nPossible enum values:\n - `\"Adopt\"` starts to manage an object that exists.\n - `\"Create\"` makes an object that is absent.\n - `\"Delete\"` deletes an object.\n - `\"Fail\"` is a target, or a whole destination, that would fail.\n - `\"Orphan\"` stops managing an object, and leaves its content.\n - `\"Release\"` takes the replication's fields off an object that stays.\n - `\"Skip\"` leaves an object alone, because of a condition or a cordon.\n - `\"Unchanged\"` leaves an object that is as it should be.\n - `\"Update\"` changes an object that the replication already has.",
+							Description: "action is what would happen. Create, Update and Adopt write the object. Unchanged changes nothing. Skip leaves it alone, because its condition is false or its destination is cordoned. Delete deletes it, Release takes the replication's fields off it, and Orphan leaves it unmanaged. Fail means that it would fail. A target with no kind stands for a whole destination.\n\nPossible enum values:\n - `\"Adopt\"` starts to manage an object that exists.\n - `\"Create\"` makes an object that is absent.\n - `\"Delete\"` deletes an object.\n - `\"Fail\"` is a target, or a whole destination, that would fail.\n - `\"Orphan\"` stops managing an object, and leaves its content.\n - `\"Release\"` takes the replication's fields off an object that stays.\n - `\"Skip\"` leaves an object alone, because of a condition or a cordon.\n - `\"Unchanged\"` leaves an object that is as it should be.\n - `\"Update\"` changes an object that the replication already has.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -5404,7 +5404,7 @@ func schema_pkg_apis_capsule_v1beta2_PreviewTarget(ref common.ReferenceCallback)
 					},
 					"message": {
 						SchemaProps: spec.SchemaProps{
-							Description: "message is the cause of a failure or a skip, or a remark on the action.",
+							Description: "message is the cause of a failure or a skip. For a write, it tells of a recreation or a change of protection.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -5602,14 +5602,14 @@ func schema_pkg_apis_capsule_v1beta2_ReplicationPreviewSpec(ref common.Reference
 					},
 					"limit": {
 						SchemaProps: spec.SchemaProps{
-							Description: "limit is the most destinations to cover. Defaults to 200, and is at most 1000. A page that is slow or large covers fewer.",
+							Description: "limit is the most destinations to cover. Defaults to 200, and is at most 1000. A page starts no more of them after 10 seconds or 4 MiB. One destination is never split, so it must fit in one request.",
 							Type:        []string{"integer"},
 							Format:      "int32",
 						},
 					},
 					"continue": {
 						SchemaProps: spec.SchemaProps{
-							Description: "continue is the token from the previous page.",
+							Description: "continue is the status.continue of the previous page.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -5899,7 +5899,7 @@ func schema_pkg_apis_capsule_v1beta2_ReplicationStatus(ref common.ReferenceCallb
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "processedItems lists every item while there are at most 1000, and the first 100 failures beyond that. The items subresource always has them all.",
+							Description: "processedItems lists every item while there are at most 1000. Beyond that it holds the first 100 that have failed or are not healthy. The items subresource always has them all.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -6055,7 +6055,7 @@ func schema_pkg_apis_capsule_v1beta2_Reshape(ref common.ReferenceCallback) commo
 					},
 					"keys": {
 						SchemaProps: spec.SchemaProps{
-							Description: "keys maps keys of a source Secret or ConfigMap to keys of the copy. Other keys are dropped, and a missing one is an error. It is required to turn a Secret into a ConfigMap.",
+							Description: "keys maps keys of a source Secret or ConfigMap to keys of the copy. Other keys are dropped, and a missing one is an error. It is required to turn a Secret into a ConfigMap. A Secret that loses a key which its type needs becomes Opaque.",
 							Type:        []string{"object"},
 							AdditionalProperties: &spec.SchemaOrBool{
 								Allows: true,
@@ -6100,7 +6100,7 @@ func schema_pkg_apis_capsule_v1beta2_ResourceBlock(ref common.ReferenceCallback)
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "namespacedItems are existing objects to copy into each destination. Scopes Tenant and None ignore them.",
+							Description: "namespacedItems are existing objects to copy into each destination. Scopes Tenant and None ignore them. Each entry names one namespaced kind. In a GlobalTenantResource, an entry with a name also needs a namespace.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -6183,7 +6183,7 @@ func schema_pkg_apis_capsule_v1beta2_ResourceQuotas(ref common.ReferenceCallback
 				Properties: map[string]spec.Schema{
 					"scope": {
 						SchemaProps: spec.SchemaProps{
-							Description: "scope is Tenant or Namespace. Unset, it is Tenant.\n\nPossible enum values:\n - `\"Namespace\"` gives each namespace the whole of each quota.\n - `\"Tenant\"` shares each quota among all namespaces of the Tenant.",
+							Description: "scope is Tenant, where the namespaces share each quota, or Namespace, where each gets the whole of it. Unset, it is Tenant.\n\nPossible enum values:\n - `\"Namespace\"` gives each namespace the whole of each quota.\n - `\"Tenant\"` shares each quota among all namespaces of the Tenant.",
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"Namespace", "Tenant"},
@@ -6196,7 +6196,7 @@ func schema_pkg_apis_capsule_v1beta2_ResourceQuotas(ref common.ReferenceCallback
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "items holds the spec of each ResourceQuota.",
+							Description: "items holds the spec of each ResourceQuota. There are at most 64.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -6392,7 +6392,7 @@ func schema_pkg_apis_capsule_v1beta2_Rollout(ref common.ReferenceCallback) commo
 					},
 					"onFailure": {
 						SchemaProps: spec.SchemaProps{
-							Description: "onFailure says what happens when more destinations fail. Defaults to Halt.\n\nPossible enum values:\n - `\"Halt\"` leaves every destination on the revision that it has.\n - `\"Rollback\"` returns the destinations to the last complete revision.",
+							Description: "onFailure says what happens when more destinations fail. Halt, the default, leaves each on the revision that it has. Rollback returns them to the last complete revision.\n\nPossible enum values:\n - `\"Halt\"` leaves every destination on the revision that it has.\n - `\"Rollback\"` returns the destinations to the last complete revision.",
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"Halt", "Rollback"},
@@ -6637,7 +6637,7 @@ func schema_pkg_apis_capsule_v1beta2_RolloutStatus(ref common.ReferenceCallback)
 					},
 					"phase": {
 						SchemaProps: spec.SchemaProps{
-							Description: "phase is the state of the rollout.\n\nPossible enum values:\n - `\"Complete\"` has passed all waves.\n - `\"Halted\"` has stopped, and left each destination on the revision that it had reached.\n - `\"Paused\"` waits for a promotion.\n - `\"Progressing\"` is applying a wave, or waiting for its health or its soak.\n - `\"RolledBack\"` has stopped, and returned the destinations to the last complete revision.",
+							Description: "phase is Progressing, Paused, Halted, RolledBack or Complete.\n\nPossible enum values:\n - `\"Complete\"` has passed all waves.\n - `\"Halted\"` has stopped, and left each destination on the revision that it had reached.\n - `\"Paused\"` waits for a promotion.\n - `\"Progressing\"` is applying a wave, or waiting for its health or its soak.\n - `\"RolledBack\"` has stopped, and returned the destinations to the last complete revision.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -6879,7 +6879,7 @@ func schema_pkg_apis_capsule_v1beta2_ServiceOptions(ref common.ReferenceCallback
 				Properties: map[string]spec.Schema{
 					"additionalMetadata": {
 						SchemaProps: spec.SchemaProps{
-							Description: "additionalMetadata is added to each Service.",
+							Description: "additionalMetadata is added to each Service. Its entries are never forbidden.",
 							Ref:         ref(capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()),
 						},
 					},
@@ -6944,7 +6944,7 @@ func schema_pkg_apis_capsule_v1beta2_Space(ref common.ReferenceCallback) common.
 					},
 					"metadata": {
 						SchemaProps: spec.SchemaProps{
-							Description: "metadata holds the labels and annotations that the Tenant keeps on the namespace.",
+							Description: "metadata holds the labels and annotations that the Tenant keeps on the namespace. It leaves out the keys under rules.tenure.dev/, and is absent once the metadata of all entries would pass 128 KiB.",
 							Ref:         ref(capsulev1beta2.AdditionalMetadata{}.OpenAPIModelName()),
 						},
 					},
@@ -6955,7 +6955,7 @@ func schema_pkg_apis_capsule_v1beta2_Space(ref common.ReferenceCallback) common.
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions are Ready and Cordoned.",
+							Description: "conditions are Ready and Cordoned. Ready is Unknown until the first sync, and False after a failed one or during deletion.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -7585,7 +7585,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "additionalRoleBindings are made in each of the Tenant's namespaces. Templates find them in $.tenant.rbac.",
+							Description: "additionalRoleBindings are made in each of the Tenant's namespaces. Templates find them in $.tenant.rbac. Their subjects do not become owners.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -7631,7 +7631,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 					},
 					"containerRegistries": {
 						SchemaProps: spec.SchemaProps{
-							Description: "containerRegistries limits the registries that Pods take images from.",
+							Description: "containerRegistries limits the registries that Pods take images from. An image must name its registry, such as docker.io.",
 							Ref:         ref(capsulev1beta2.AllowedList{}.OpenAPIModelName()),
 						},
 					},
@@ -7642,7 +7642,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantSpec(ref common.ReferenceCallback) co
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent and Never.",
+							Description: "imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent and Never. An empty list allows all.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -7767,7 +7767,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "owners are the effective owners, one entry each, sorted by kind and name.",
+							Description: "owners joins spec.owners, the TenantOwners of the Tenant and the administrators, sorted by kind and name. A subject that appears twice gets the roles of both.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -7785,7 +7785,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantStatus(ref common.ReferenceCallback) 
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "namespaces are the sorted names of the member namespaces.",
+							Description: "namespaces are the sorted names of the member namespaces. The list is always complete.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -7890,20 +7890,20 @@ func schema_pkg_apis_capsule_v1beta2_Wave(ref common.ReferenceCallback) common.O
 					},
 					"soak": {
 						SchemaProps: spec.SchemaProps{
-							Description: "soak is how long the wave must stay healthy before the rollout goes on.",
+							Description: "soak is how long the wave must stay healthy before the rollout goes on. By default there is no such wait.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 					"maxParallel": {
 						SchemaProps: spec.SchemaProps{
-							Description: "maxParallel is how many destinations may have the new revision without being healthy yet: a number, or a percentage of the wave. Defaults to all.",
+							Description: "maxParallel is how many destinations may have the new revision without being healthy yet: a number, or a percentage of the wave, rounded up. Defaults to all.",
 							Ref:         ref(intstr.IntOrString{}.OpenAPIModelName()),
 						},
 					},
 					"approval": {
 						SchemaProps: spec.SchemaProps{
-							Description: "approval says whether the wave waits for a promotion before it starts. Defaults to Automatic.\n\nPossible enum values:\n - `\"Automatic\"` starts a wave once the one before it has passed.\n - `\"Manual\"` also waits for the promote subresource.",
+							Description: "approval is Automatic, the default, or Manual. A Manual wave waits for a promotion before it starts.\n\nPossible enum values:\n - `\"Automatic\"` starts a wave once the one before it has passed.\n - `\"Manual\"` also waits for the promote subresource.",
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"Automatic", "Manual"},
@@ -8066,7 +8066,7 @@ func schema_tenure_pkg_apis_managed_ContextReference(ref common.ReferenceCallbac
 					},
 					"optional": {
 						SchemaProps: spec.SchemaProps{
-							Description: "optional tolerates the absence of the named object. Defaults to true.",
+							Description: "optional tolerates the absence of the named object, which is otherwise an error. Defaults to true.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -8533,7 +8533,7 @@ func schema_tenure_pkg_apis_managed_Reference(ref common.ReferenceCallback) comm
 					},
 					"optional": {
 						SchemaProps: spec.SchemaProps{
-							Description: "optional tolerates the absence of the named object. Defaults to true.",
+							Description: "optional tolerates the absence of the named object, which is otherwise an error. Defaults to true.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -8825,7 +8825,7 @@ func schema_pkg_apis_tenure_v1_PermitRecordSpec(ref common.ReferenceCallback) co
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "objects are those that the template rendered, without their content.",
+							Description: "objects are those that the template rendered, without their content. A binding has its role and subjects.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -8915,7 +8915,7 @@ func schema_pkg_apis_tenure_v1_PermitRecordStatus(ref common.ReferenceCallback) 
 					},
 					"ended": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ended is when the last of the permit's bindings stopped granting access. For a permit without bindings, it is when its last object was removed.",
+							Description: "ended is when the last of the permit's bindings stopped granting access. For a permit without bindings, it is when its last object was removed. It is later than plannedEnd if the server was down or a removal was refused.",
 							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
 						},
 					},

@@ -45,8 +45,8 @@ type ChangeWindowList struct {
 
 // ChangeWindowSpec says when a window is open, and what that does.
 type ChangeWindowSpec struct {
-	// namespaceSelectors say where the window applies; a namespace must match
-	// one. 1 to 16 if any target is namespaced, otherwise none. Kubernetes' own
+	// namespaceSelectors say where the window applies. A namespace must match one, and {}
+	// matches all. There are 1 to 16, or none if the only targets are Nodes. Kubernetes' own
 	// namespaces and the server's are never selected.
 	// +optional
 	// +listType=atomic
@@ -147,11 +147,12 @@ type Schedule struct {
 	// +optional
 	TimeZone string `json:"timeZone,omitempty"`
 
-	// duration is how long it lasts, at most 168h.
+	// duration is how long it lasts, in h, m and s, and at most 168h.
 	// +required
 	Duration managed.Duration `json:"duration"`
 
-	// exceptDates are up to 366 local dates, as YYYY-MM-DD, on which it does not start.
+	// exceptDates are up to 366 local dates, as YYYY-MM-DD, on which it does not start. An
+	// occurrence that began the day before runs on.
 	// +optional
 	// +listType=atomic
 	ExceptDates []string `json:"exceptDates,omitempty"`
@@ -168,7 +169,7 @@ type Period struct {
 	// +required
 	Name string `json:"name"`
 
-	// start is its first instant.
+	// start is its first instant, in RFC 3339.
 	// +required
 	Start metav1.Time `json:"start"`
 
@@ -191,7 +192,8 @@ type Target struct {
 	// +required
 	Kind string `json:"kind"`
 
-	// selector narrows the set by label. Defaults to all objects.
+	// selector narrows the set by label. Defaults to all objects. When a rule or warning
+	// judges an update, it may match the old or the new labels.
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }
@@ -222,7 +224,7 @@ type Action struct {
 
 // Capture is a value to remember.
 type Capture struct {
-	// path is a JSON pointer, such as /spec/replicas.
+	// path is a JSON pointer, such as /spec/replicas. A Scale without spec.replicas gives 0.
 	// +required
 	Path string `json:"path"`
 
@@ -244,9 +246,9 @@ type Step struct {
 
 // Apply is a server-side apply to an object that exists.
 type Apply struct {
-	// template is a Go template, of at most 65536 bytes, that prints one YAML or
-	// JSON object. It sees .target, .captured and .window, and is rendered once,
-	// before any patch.
+	// template is a Go template, of at most 65536 bytes, that prints one YAML or JSON object.
+	// It sees .target, .captured and .window, and is rendered once, before any patch. Its
+	// output may take 65536 bytes too.
 	// +required
 	Template string `json:"template"`
 

@@ -78,8 +78,9 @@ type Match struct {
 	// +listType=atomic
 	Operations []string `json:"operations"`
 
-	// subresources are names, "" for the object itself, or * for all of its
-	// subresources. Defaults to the object itself.
+	// subresources are names, "" for the object itself, or * for all of its subresources.
+	// Defaults to the object itself. A subresource is judged by the kind and labels of its
+	// object. Nodes take only "".
 	// +optional
 	// +listType=atomic
 	Subresources []string `json:"subresources,omitempty"`
@@ -88,14 +89,19 @@ type Match struct {
 	// +optional
 	Audience Audience `json:"audience,omitzero"`
 
-	// matchConditions are up to 64 CEL expressions that must all be true.
+	// matchConditions are up to 64 CEL expressions that must all be true. One that is false
+	// skips the entry. Otherwise an error in one fails the request with 500 in a rule, and is
+	// shown in a warning.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
 	MatchConditions []MatchCondition `json:"matchConditions,omitempty"`
 
-	// message is a Go template of at most 4096 bytes. It sees .target and .window.
-	// A rule may leave it out, and then gives a text that names the window.
+	// message is a Go template that sees .target and .window. It and its output may each take
+	// 4096 bytes. .target is the new object, or the old one on a delete. For a subresource it
+	// has only the type, name, namespace and labels of the object. A rule may leave the
+	// message out. If it is absent, fails or is blank, a text that names the window takes its
+	// place. For a rule, that text also says until when it holds.
 	// +optional
 	Message string `json:"message,omitempty"`
 }

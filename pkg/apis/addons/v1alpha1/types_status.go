@@ -37,11 +37,13 @@ type ChangeWindowStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration"`
 
-	// active is true while a window is open and the object is not being deleted.
+	// active is true while a window is open, and the object is neither suspended nor being
+	// deleted.
 	// +optional
 	Active bool `json:"active"`
 
-	// windowStart is the start of the open window, or else of the next one.
+	// windowStart is the start of the open window, or else of the next one. It is absent if
+	// unknown.
 	// +optional
 	WindowStart *metav1.Time `json:"windowStart,omitempty"`
 

@@ -133,8 +133,8 @@ type TemplateSpec struct {
 	// +optional
 	MaxDuration managed.Duration `json:"maxDuration,omitempty"`
 
-	// keepFor is how long an expired permit is kept as a record, such as 30d.
-	// Without it, the permit is deleted as soon as its objects are.
+	// keepFor is how long an expired permit and its PermitRecord are kept, such as 30d. It
+	// takes the units d and w too. Without it, they are deleted as soon as the objects are.
 	// +optional
 	KeepFor Retention `json:"keepFor,omitempty"`
 
@@ -181,8 +181,8 @@ type Approvals struct {
 	// +listType=atomic
 	Approvers []Approver `json:"approvers,omitempty"`
 
-	// conditions are CEL expressions on request, requestor and reviewer. If
-	// there are any, one of them must be true.
+	// conditions are CEL expressions on request, requestor and reviewer. If there are any, one
+	// of them must be true. An error counts as false.
 	// +optional
 	// +listType=atomic
 	Conditions []string `json:"conditions,omitempty"`

@@ -11,7 +11,8 @@ const DefaultConfigurationName = "default"
 
 // CapsuleConfiguration says who the users and administrators of Tenants are,
 // and what their namespaces may be called. Only the one named default counts.
-// The server creates it if it is missing.
+// The server creates it if it is missing, with the group projectcapsule.dev as its one
+// user.
 type CapsuleConfiguration struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata.
@@ -27,8 +28,8 @@ type CapsuleConfiguration struct {
 	Status CapsuleConfigurationStatus `json:"status,omitempty"`
 }
 
-// CapsuleConfigurationSpec holds the settings. Fields other than those listed
-// are stored, but have no effect. Each list holds at most 1024 entries.
+// CapsuleConfigurationSpec holds the settings. Fields other than those listed are stored
+// with a warning, and have no effect. Each list holds at most 1024 entries.
 // +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
 type CapsuleConfigurationSpec struct {
 	// users may create namespaces, and only in Tenants that they own.

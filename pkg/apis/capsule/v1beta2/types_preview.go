@@ -43,12 +43,13 @@ type ReplicationPreviewSpec struct {
 	// +optional
 	GlobalTenantResource *GlobalTenantResourceSpec `json:"globalTenantResource,omitempty"`
 
-	// limit is the most destinations to cover. Defaults to 200, and is at most
-	// 1000. A page that is slow or large covers fewer.
+	// limit is the most destinations to cover. Defaults to 200, and is at most 1000. A page
+	// starts no more of them after 10 seconds or 4 MiB. One destination is never split, so it
+	// must fit in one request.
 	// +optional
 	Limit int32 `json:"limit,omitempty"`
 
-	// continue is the token from the previous page.
+	// continue is the status.continue of the previous page.
 	// +optional
 	Continue string `json:"continue,omitempty"`
 }
@@ -116,7 +117,11 @@ const (
 // PreviewTarget is the outcome for one object. If it has no kind, it is the
 // outcome for a whole destination.
 type PreviewTarget struct {
-	// action is what would happen.
+	// action is what would happen. Create, Update and Adopt write the object. Unchanged
+	// changes nothing. Skip leaves it alone, because its condition is false or its destination
+	// is cordoned. Delete deletes it, Release takes the replication's fields off it, and
+	// Orphan leaves it unmanaged. Fail means that it would fail. A target with no kind stands
+	// for a whole destination.
 	Action PreviewAction `json:"action"`
 
 	// apiVersion is the object's group and version.
@@ -155,7 +160,8 @@ type PreviewTarget struct {
 	// +optional
 	Origin string `json:"origin,omitempty"`
 
-	// message is the cause of a failure or a skip, or a remark on the action.
+	// message is the cause of a failure or a skip. For a write, it tells of a recreation or a
+	// change of protection.
 	// +optional
 	Message string `json:"message,omitempty"`
 

@@ -87,8 +87,9 @@ type ResourceBlock struct {
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// namespacedItems are existing objects to copy into each destination.
-	// Scopes Tenant and None ignore them.
+	// namespacedItems are existing objects to copy into each destination. Scopes Tenant and
+	// None ignore them. Each entry names one namespaced kind. In a GlobalTenantResource, an
+	// entry with a name also needs a namespace.
 	// +optional
 	// +listType=atomic
 	NamespacedItems []NamespacedItem `json:"namespacedItems,omitempty"`
@@ -137,9 +138,9 @@ type Reshape struct {
 	// +optional
 	Kind string `json:"kind,omitempty"`
 
-	// keys maps keys of a source Secret or ConfigMap to keys of the copy. Other
-	// keys are dropped, and a missing one is an error. It is required to turn
-	// a Secret into a ConfigMap.
+	// keys maps keys of a source Secret or ConfigMap to keys of the copy. Other keys are
+	// dropped, and a missing one is an error. It is required to turn a Secret into a
+	// ConfigMap. A Secret that loses a key which its type needs becomes Opaque.
 	// +optional
 	Keys map[string]string `json:"keys,omitempty"`
 }
@@ -208,8 +209,9 @@ type ReplicationStatus struct {
 	// +optional
 	Size int32 `json:"size"`
 
-	// processedItems lists every item while there are at most 1000, and the
-	// first 100 failures beyond that. The items subresource always has them all.
+	// processedItems lists every item while there are at most 1000. Beyond that it holds the
+	// first 100 that have failed or are not healthy. The items subresource always has them
+	// all.
 	// +optional
 	// +listType=atomic
 	ProcessedItems []managed.ProcessedItem `json:"processedItems,omitempty"`

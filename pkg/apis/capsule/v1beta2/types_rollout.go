@@ -20,7 +20,8 @@ type Rollout struct {
 	// +optional
 	MaxFailures *intstr.IntOrString `json:"maxFailures,omitempty"`
 
-	// onFailure says what happens when more destinations fail. Defaults to Halt.
+	// onFailure says what happens when more destinations fail. Halt, the default, leaves each
+	// on the revision that it has. Rollback returns them to the last complete revision.
 	// +optional
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
 
@@ -56,16 +57,18 @@ type Wave struct {
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// soak is how long the wave must stay healthy before the rollout goes on.
+	// soak is how long the wave must stay healthy before the rollout goes on. By default there
+	// is no such wait.
 	// +optional
 	Soak managed.Duration `json:"soak,omitempty"`
 
-	// maxParallel is how many destinations may have the new revision without being
-	// healthy yet: a number, or a percentage of the wave. Defaults to all.
+	// maxParallel is how many destinations may have the new revision without being healthy
+	// yet: a number, or a percentage of the wave, rounded up. Defaults to all.
 	// +optional
 	MaxParallel *intstr.IntOrString `json:"maxParallel,omitempty"`
 
-	// approval says whether the wave waits for a promotion before it starts. Defaults to Automatic.
+	// approval is Automatic, the default, or Manual. A Manual wave waits for a promotion
+	// before it starts.
 	// +optional
 	Approval WaveApproval `json:"approval,omitempty"`
 }
@@ -119,7 +122,7 @@ type RolloutStatus struct {
 	// observedGeneration is the generation of the spec that this describes.
 	ObservedGeneration int64 `json:"observedGeneration"`
 
-	// phase is the state of the rollout.
+	// phase is Progressing, Paused, Halted, RolledBack or Complete.
 	Phase RolloutPhase `json:"phase"`
 
 	// revision is the number of the revision that the spec has.

@@ -49,8 +49,8 @@ type TenantSpec struct {
 	// +optional
 	NamespaceOptions NamespaceOptions `json:"namespaceOptions,omitzero"`
 
-	// additionalRoleBindings are made in each of the Tenant's namespaces.
-	// Templates find them in $.tenant.rbac.
+	// additionalRoleBindings are made in each of the Tenant's namespaces. Templates find them
+	// in $.tenant.rbac. Their subjects do not become owners.
 	// +optional
 	// +listType=atomic
 	AdditionalRoleBindings []AdditionalRoleBinding `json:"additionalRoleBindings,omitempty"`
@@ -71,11 +71,13 @@ type TenantSpec struct {
 	// +optional
 	NetworkPolicies *ObjectSpecs `json:"networkPolicies,omitempty" lenient:"true"`
 
-	// containerRegistries limits the registries that Pods take images from.
+	// containerRegistries limits the registries that Pods take images from. An image must name
+	// its registry, such as docker.io.
 	// +optional
 	ContainerRegistries *AllowedList `json:"containerRegistries,omitempty" lenient:"true"`
 
-	// imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent and Never.
+	// imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent
+	// and Never. An empty list allows all.
 	// +optional
 	// +listType=atomic
 	ImagePullPolicies []string `json:"imagePullPolicies,omitzero" lenient:"true"`
@@ -152,7 +154,8 @@ type NamespaceOptions struct {
 	// +optional
 	AdditionalMetadata *AdditionalMetadata `json:"additionalMetadata,omitempty" lenient:"true"`
 
-	// additionalMetadataList is kept on the namespaces that each entry selects.
+	// additionalMetadataList is kept on the namespaces that each entry selects. If two entries
+	// have the same key, the first wins.
 	// +optional
 	// +listType=atomic
 	AdditionalMetadataList []SelectedMetadata `json:"additionalMetadataList,omitzero" lenient:"true"`

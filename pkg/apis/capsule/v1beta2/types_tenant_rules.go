@@ -73,7 +73,8 @@ type AllowedClasses struct {
 type DefaultedClasses struct {
 	AllowedClasses `json:",inline"`
 
-	// default is given to a new object that names no class. It is always accepted.
+	// default is given to a new object that names no class, or the cluster's default one. It
+	// is always accepted.
 	// +optional
 	Default string `json:"default,omitempty"`
 }
@@ -92,11 +93,12 @@ const (
 // ResourceQuotas describes the ResourceQuotas in a Tenant's namespaces.
 // +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
 type ResourceQuotas struct {
-	// scope is Tenant or Namespace. Unset, it is Tenant.
+	// scope is Tenant, where the namespaces share each quota, or Namespace, where each gets
+	// the whole of it. Unset, it is Tenant.
 	// +optional
 	Scope ResourceQuotaScope `json:"scope,omitempty"`
 
-	// items holds the spec of each ResourceQuota.
+	// items holds the spec of each ResourceQuota. There are at most 64.
 	// +optional
 	// +listType=atomic
 	Items []runtime.RawExtension `json:"items,omitzero"`
@@ -105,7 +107,7 @@ type ResourceQuotas struct {
 // ObjectSpecs describes objects of one kind, which are kept in each of a Tenant's namespaces.
 // +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
 type ObjectSpecs struct {
-	// items holds the spec of each object.
+	// items holds the spec of each object. There are at most 64.
 	// +optional
 	// +listType=atomic
 	Items []runtime.RawExtension `json:"items,omitzero"`
@@ -122,7 +124,7 @@ type PodOptions struct {
 // ServiceOptions limits and changes a Tenant's Services.
 // +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
 type ServiceOptions struct {
-	// additionalMetadata is added to each Service.
+	// additionalMetadata is added to each Service. Its entries are never forbidden.
 	// +optional
 	AdditionalMetadata *AdditionalMetadata `json:"additionalMetadata,omitempty"`
 
@@ -162,7 +164,7 @@ type AllowedServices struct {
 // ExternalIPs limits the external addresses of Services.
 // +k8s:openapi-gen=x-kubernetes-preserve-unknown-fields:true
 type ExternalIPs struct {
-	// allowed are addresses and CIDR ranges. An empty list accepts none.
+	// allowed are addresses and CIDR ranges, in IPv4 or IPv6. An empty list accepts none.
 	// +optional
 	// +listType=atomic
 	Allowed []string `json:"allowed,omitzero"`
@@ -198,8 +200,9 @@ type IngressOptions struct {
 	// +optional
 	AllowWildcardHostnames *bool `json:"allowWildcardHostnames,omitempty"`
 
-	// hostnameCollisionScope is Cluster, Tenant, Namespace or Disabled. Within it,
-	// two Ingresses cannot have the same host and path. Unset, it is Disabled.
+	// hostnameCollisionScope is Cluster, Tenant, Namespace or Disabled. Within it, two
+	// Ingresses cannot have the same host and path. Unset, it is Disabled. Cluster covers the
+	// Ingresses of all Tenants.
 	// +optional
 	HostnameCollisionScope HostnameCollisionScope `json:"hostnameCollisionScope,omitempty"`
 }

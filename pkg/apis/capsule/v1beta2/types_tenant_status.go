@@ -32,12 +32,13 @@ type TenantStatus struct {
 	// +optional
 	State TenantState `json:"state,omitempty"`
 
-	// owners are the effective owners, one entry each, sorted by kind and name.
+	// owners joins spec.owners, the TenantOwners of the Tenant and the administrators, sorted
+	// by kind and name. A subject that appears twice gets the roles of both.
 	// +optional
 	// +listType=atomic
 	Owners []Owner `json:"owners,omitempty"`
 
-	// namespaces are the sorted names of the member namespaces.
+	// namespaces are the sorted names of the member namespaces. The list is always complete.
 	// +optional
 	// +listType=atomic
 	Namespaces []string `json:"namespaces,omitempty"`
@@ -75,11 +76,14 @@ type Space struct {
 	// +optional
 	UID types.UID `json:"uid,omitempty"`
 
-	// metadata holds the labels and annotations that the Tenant keeps on the namespace.
+	// metadata holds the labels and annotations that the Tenant keeps on the namespace. It
+	// leaves out the keys under rules.tenure.dev/, and is absent once the metadata of all
+	// entries would pass 128 KiB.
 	// +optional
 	Metadata *AdditionalMetadata `json:"metadata,omitempty"`
 
-	// conditions are Ready and Cordoned.
+	// conditions are Ready and Cordoned. Ready is Unknown until the first sync, and False
+	// after a failed one or during deletion.
 	// +optional
 	// +listType=atomic
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -74,7 +74,8 @@ type PermitRecordSpec struct {
 	// +optional
 	Params *runtime.RawExtension `json:"params,omitempty"`
 
-	// objects are those that the template rendered, without their content.
+	// objects are those that the template rendered, without their content. A binding has its
+	// role and subjects.
 	// +optional
 	// +listType=atomic
 	Objects []RecordedObject `json:"objects,omitempty"`
@@ -155,8 +156,9 @@ type PermitRecordStatus struct {
 	// +optional
 	PlannedEnd *metav1.Time `json:"plannedEnd,omitempty"`
 
-	// ended is when the last of the permit's bindings stopped granting access.
-	// For a permit without bindings, it is when its last object was removed.
+	// ended is when the last of the permit's bindings stopped granting access. For a permit
+	// without bindings, it is when its last object was removed. It is later than plannedEnd if
+	// the server was down or a removal was refused.
 	// +optional
 	Ended *metav1.Time `json:"ended,omitempty"`
 

@@ -7,9 +7,9 @@ package v1alpha1
 //
 // Apply is a server-side apply to an object that exists.
 type ApplyApplyConfiguration struct {
-	// template is a Go template, of at most 65536 bytes, that prints one YAML or
-	// JSON object. It sees .target, .captured and .window, and is rendered once,
-	// before any patch.
+	// template is a Go template, of at most 65536 bytes, that prints one YAML or JSON object.
+	// It sees .target, .captured and .window, and is rendered once, before any patch. Its
+	// output may take 65536 bytes too.
 	Template *string `json:"template,omitempty"`
 	// subresource is written in place of the object itself, if set.
 	Subresource *string `json:"subresource,omitempty"`

@@ -7,7 +7,7 @@ package v1alpha1
 //
 // Capture is a value to remember.
 type CaptureApplyConfiguration struct {
-	// path is a JSON pointer, such as /spec/replicas.
+	// path is a JSON pointer, such as /spec/replicas. A Scale without spec.replicas gives 0.
 	Path *string `json:"path,omitempty"`
 	// subresource is read in place of the object itself, if set.
 	Subresource *string `json:"subresource,omitempty"`

@@ -13,8 +13,8 @@ import (
 //
 // ChangeWindowSpec says when a window is open, and what that does.
 type ChangeWindowSpecApplyConfiguration struct {
-	// namespaceSelectors say where the window applies; a namespace must match
-	// one. 1 to 16 if any target is namespaced, otherwise none. Kubernetes' own
+	// namespaceSelectors say where the window applies. A namespace must match one, and {}
+	// matches all. There are 1 to 16, or none if the only targets are Nodes. Kubernetes' own
 	// namespaces and the server's are never selected.
 	NamespaceSelectors []v1.LabelSelectorApplyConfiguration `json:"namespaceSelectors,omitempty"`
 	// schedules are up to 16 recurring spans. Spans that overlap or touch are

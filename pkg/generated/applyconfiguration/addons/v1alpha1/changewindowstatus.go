@@ -15,9 +15,11 @@ type ChangeWindowStatusApplyConfiguration struct {
 	// observedGeneration is the generation that this status describes.
 	// It is 0 until the engine has seen the object.
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
-	// active is true while a window is open and the object is not being deleted.
+	// active is true while a window is open, and the object is neither suspended nor being
+	// deleted.
 	Active *bool `json:"active,omitempty"`
-	// windowStart is the start of the open window, or else of the next one.
+	// windowStart is the start of the open window, or else of the next one. It is absent if
+	// unknown.
 	WindowStart *v1.Time `json:"windowStart,omitempty"`
 	// windowEnd is the end of that window, if it is known.
 	WindowEnd *v1.Time `json:"windowEnd,omitempty"`

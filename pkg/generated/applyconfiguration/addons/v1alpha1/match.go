@@ -13,15 +13,21 @@ type MatchApplyConfiguration struct {
 	Targets []string `json:"targets,omitempty"`
 	// operations are CREATE, UPDATE or DELETE.
 	Operations []string `json:"operations,omitempty"`
-	// subresources are names, "" for the object itself, or * for all of its
-	// subresources. Defaults to the object itself.
+	// subresources are names, "" for the object itself, or * for all of its subresources.
+	// Defaults to the object itself. A subresource is judged by the kind and labels of its
+	// object. Nodes take only "".
 	Subresources []string `json:"subresources,omitempty"`
 	// audience says whose requests match. Defaults to everyone's.
 	Audience *AudienceApplyConfiguration `json:"audience,omitempty"`
-	// matchConditions are up to 64 CEL expressions that must all be true.
+	// matchConditions are up to 64 CEL expressions that must all be true. One that is false
+	// skips the entry. Otherwise an error in one fails the request with 500 in a rule, and is
+	// shown in a warning.
 	MatchConditions []MatchConditionApplyConfiguration `json:"matchConditions,omitempty"`
-	// message is a Go template of at most 4096 bytes. It sees .target and .window.
-	// A rule may leave it out, and then gives a text that names the window.
+	// message is a Go template that sees .target and .window. It and its output may each take
+	// 4096 bytes. .target is the new object, or the old one on a delete. For a subresource it
+	// has only the type, name, namespace and labels of the object. A rule may leave the
+	// message out. If it is absent, fails or is blank, a text that names the window takes its
+	// place. For a rule, that text also says until when it holds.
 	Message *string `json:"message,omitempty"`
 }
 

@@ -13,7 +13,7 @@ import (
 type PeriodApplyConfiguration struct {
 	// name identifies the period.
 	Name *string `json:"name,omitempty"`
-	// start is its first instant.
+	// start is its first instant, in RFC 3339.
 	Start *v1.Time `json:"start,omitempty"`
 	// end is the first instant after it.
 	End *v1.Time `json:"end,omitempty"`

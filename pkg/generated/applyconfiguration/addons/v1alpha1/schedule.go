@@ -19,9 +19,10 @@ type ScheduleApplyConfiguration struct {
 	Cron *string `json:"cron,omitempty"`
 	// timeZone is the IANA zone that cron is read in. Defaults to UTC.
 	TimeZone *string `json:"timeZone,omitempty"`
-	// duration is how long it lasts, at most 168h.
+	// duration is how long it lasts, in h, m and s, and at most 168h.
 	Duration *managed.Duration `json:"duration,omitempty"`
-	// exceptDates are up to 366 local dates, as YYYY-MM-DD, on which it does not start.
+	// exceptDates are up to 366 local dates, as YYYY-MM-DD, on which it does not start. An
+	// occurrence that began the day before runs on.
 	ExceptDates []string `json:"exceptDates,omitempty"`
 	// wallClock measures duration on the local clock, so that the end keeps its
 	// hour when the clocks change. Defaults to false: elapsed time.

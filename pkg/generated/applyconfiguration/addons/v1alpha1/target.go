@@ -17,7 +17,8 @@ type TargetApplyConfiguration struct {
 	APIVersion *string `json:"apiVersion,omitempty"`
 	// kind is a namespaced kind. For rules and warnings it may be Node, or hold *.
 	Kind *string `json:"kind,omitempty"`
-	// selector narrows the set by label. Defaults to all objects.
+	// selector narrows the set by label. Defaults to all objects. When a rule or warning
+	// judges an update, it may match the old or the new labels.
 	Selector *v1.LabelSelectorApplyConfiguration `json:"selector,omitempty"`
 }
 

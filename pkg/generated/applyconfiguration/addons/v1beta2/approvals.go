@@ -17,8 +17,8 @@ type ApprovalsApplyConfiguration struct {
 	// approvers are those who may approve. Without any, everyone who may
 	// update the permit's status does. Ignored under auto.
 	Approvers []ApproverApplyConfiguration `json:"approvers,omitempty"`
-	// conditions are CEL expressions on request, requestor and reviewer. If
-	// there are any, one of them must be true.
+	// conditions are CEL expressions on request, requestor and reviewer. If there are any, one
+	// of them must be true. An error counts as false.
 	Conditions []string `json:"conditions,omitempty"`
 	// allowSelfApproval lets the requestor approve their own permit. Defaults
 	// to the server's setting, which is false unless changed.

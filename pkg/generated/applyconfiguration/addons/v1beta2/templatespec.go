@@ -28,8 +28,8 @@ type TemplateSpecApplyConfiguration struct {
 	DefaultDuration *apismanaged.Duration `json:"defaultDuration,omitempty"`
 	// maxDuration is the longest that a permit may last. Unset or 0s means no limit.
 	MaxDuration *apismanaged.Duration `json:"maxDuration,omitempty"`
-	// keepFor is how long an expired permit is kept as a record, such as 30d.
-	// Without it, the permit is deleted as soon as its objects are.
+	// keepFor is how long an expired permit and its PermitRecord are kept, such as 30d. It
+	// takes the units d and w too. Without it, they are deleted as soon as the objects are.
 	KeepFor *addonsv1beta2.Retention `json:"keepFor,omitempty"`
 	// approvals say who may approve a permit.
 	Approvals *ApprovalsApplyConfiguration `json:"approvals,omitempty"`

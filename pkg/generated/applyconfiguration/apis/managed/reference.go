@@ -25,7 +25,8 @@ type ReferenceApplyConfiguration struct {
 	Namespace *string `json:"namespace,omitempty"`
 	// selector filters a list by label. It has no effect when name is set.
 	Selector *v1.LabelSelectorApplyConfiguration `json:"selector,omitempty"`
-	// optional tolerates the absence of the named object. Defaults to true.
+	// optional tolerates the absence of the named object, which is otherwise an error.
+	// Defaults to true.
 	Optional *bool `json:"optional,omitempty"`
 }
 

@@ -13,7 +13,8 @@ import (
 //
 // CapsuleConfiguration says who the users and administrators of Tenants are,
 // and what their namespaces may be called. Only the one named default counts.
-// The server creates it if it is missing.
+// The server creates it if it is missing, with the group projectcapsule.dev as its one
+// user.
 type CapsuleConfigurationApplyConfiguration struct {
 	v1.TypeMetaApplyConfiguration `json:""`
 	// metadata is the standard object metadata.

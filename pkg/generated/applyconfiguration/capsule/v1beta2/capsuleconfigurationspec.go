@@ -5,8 +5,8 @@ package v1beta2
 // CapsuleConfigurationSpecApplyConfiguration represents a declarative configuration of the CapsuleConfigurationSpec type for use
 // with apply.
 //
-// CapsuleConfigurationSpec holds the settings. Fields other than those listed
-// are stored, but have no effect. Each list holds at most 1024 entries.
+// CapsuleConfigurationSpec holds the settings. Fields other than those listed are stored
+// with a warning, and have no effect. Each list holds at most 1024 entries.
 type CapsuleConfigurationSpecApplyConfiguration struct {
 	// users may create namespaces, and only in Tenants that they own.
 	Users []SubjectApplyConfiguration `json:"users,omitempty"`

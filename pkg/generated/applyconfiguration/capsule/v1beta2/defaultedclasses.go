@@ -12,7 +12,8 @@ import (
 // DefaultedClasses accepts classes, and can give one to objects that name none.
 type DefaultedClassesApplyConfiguration struct {
 	AllowedClassesApplyConfiguration `json:""`
-	// default is given to a new object that names no class. It is always accepted.
+	// default is given to a new object that names no class, or the cluster's default one. It
+	// is always accepted.
 	Default *string `json:"default,omitempty"`
 }
 

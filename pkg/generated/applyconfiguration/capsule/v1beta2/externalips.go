@@ -7,7 +7,7 @@ package v1beta2
 //
 // ExternalIPs limits the external addresses of Services.
 type ExternalIPsApplyConfiguration struct {
-	// allowed are addresses and CIDR ranges. An empty list accepts none.
+	// allowed are addresses and CIDR ranges, in IPv4 or IPv6. An empty list accepts none.
 	Allowed []string `json:"allowed,omitempty"`
 }
 

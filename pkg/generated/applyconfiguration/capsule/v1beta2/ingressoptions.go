@@ -17,8 +17,9 @@ type IngressOptionsApplyConfiguration struct {
 	AllowedHostnames *AllowedListApplyConfiguration `json:"allowedHostnames,omitempty"`
 	// allowWildcardHostnames accepts hosts such as *.example.org. Unset, they are refused.
 	AllowWildcardHostnames *bool `json:"allowWildcardHostnames,omitempty"`
-	// hostnameCollisionScope is Cluster, Tenant, Namespace or Disabled. Within it,
-	// two Ingresses cannot have the same host and path. Unset, it is Disabled.
+	// hostnameCollisionScope is Cluster, Tenant, Namespace or Disabled. Within it, two
+	// Ingresses cannot have the same host and path. Unset, it is Disabled. Cluster covers the
+	// Ingresses of all Tenants.
 	HostnameCollisionScope *capsulev1beta2.HostnameCollisionScope `json:"hostnameCollisionScope,omitempty"`
 }
 

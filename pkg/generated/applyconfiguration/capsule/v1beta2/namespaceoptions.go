@@ -11,7 +11,8 @@ type NamespaceOptionsApplyConfiguration struct {
 	Quota *int32 `json:"quota,omitempty"`
 	// additionalMetadata is kept on each namespace.
 	AdditionalMetadata *AdditionalMetadataApplyConfiguration `json:"additionalMetadata,omitempty"`
-	// additionalMetadataList is kept on the namespaces that each entry selects.
+	// additionalMetadataList is kept on the namespaces that each entry selects. If two entries
+	// have the same key, the first wins.
 	AdditionalMetadataList []SelectedMetadataApplyConfiguration `json:"additionalMetadataList,omitempty"`
 	// requiredMetadata must be on each namespace.
 	RequiredMetadata *RequiredMetadataApplyConfiguration `json:"requiredMetadata,omitempty"`

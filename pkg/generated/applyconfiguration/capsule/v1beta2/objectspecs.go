@@ -11,7 +11,7 @@ import (
 //
 // ObjectSpecs describes objects of one kind, which are kept in each of a Tenant's namespaces.
 type ObjectSpecsApplyConfiguration struct {
-	// items holds the spec of each object.
+	// items holds the spec of each object. There are at most 64.
 	Items []runtime.RawExtension `json:"items,omitempty"`
 }
 

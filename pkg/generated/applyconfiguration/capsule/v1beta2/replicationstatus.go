@@ -26,8 +26,9 @@ type ReplicationStatusApplyConfiguration struct {
 	SelectedTenants []string `json:"selectedTenants,omitempty"`
 	// size is the number of items, including failed and skipped ones.
 	Size *int32 `json:"size,omitempty"`
-	// processedItems lists every item while there are at most 1000, and the
-	// first 100 failures beyond that. The items subresource always has them all.
+	// processedItems lists every item while there are at most 1000. Beyond that it holds the
+	// first 100 that have failed or are not healthy. The items subresource always has them
+	// all.
 	ProcessedItems []managed.ProcessedItemApplyConfiguration `json:"processedItems,omitempty"`
 	// truncated is true if processedItems is incomplete.
 	Truncated *bool `json:"truncated,omitempty"`

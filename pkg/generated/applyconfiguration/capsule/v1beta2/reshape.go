@@ -11,9 +11,9 @@ type ReshapeApplyConfiguration struct {
 	Name *string `json:"name,omitempty"`
 	// kind turns a Secret into a ConfigMap, or a ConfigMap into a Secret.
 	Kind *string `json:"kind,omitempty"`
-	// keys maps keys of a source Secret or ConfigMap to keys of the copy. Other
-	// keys are dropped, and a missing one is an error. It is required to turn
-	// a Secret into a ConfigMap.
+	// keys maps keys of a source Secret or ConfigMap to keys of the copy. Other keys are
+	// dropped, and a missing one is an error. It is required to turn a Secret into a
+	// ConfigMap. A Secret that loses a key which its type needs becomes Opaque.
 	Keys map[string]string `json:"keys,omitempty"`
 }
 

@@ -21,8 +21,9 @@ type ResourceBlockApplyConfiguration struct {
 	// every namespace of the Tenant is one. Scope AnyNamespace requires it;
 	// scopes Tenant and None ignore it.
 	NamespaceSelector *v1.LabelSelectorApplyConfiguration `json:"namespaceSelector,omitempty"`
-	// namespacedItems are existing objects to copy into each destination.
-	// Scopes Tenant and None ignore them.
+	// namespacedItems are existing objects to copy into each destination. Scopes Tenant and
+	// None ignore them. Each entry names one namespaced kind. In a GlobalTenantResource, an
+	// entry with a name also needs a namespace.
 	NamespacedItems []NamespacedItemApplyConfiguration `json:"namespacedItems,omitempty"`
 	// rawItems are whole objects, each with apiVersion, kind and metadata.name.
 	// The tags {{tenant.name}} and {{namespace}} are expanded in keys and strings.

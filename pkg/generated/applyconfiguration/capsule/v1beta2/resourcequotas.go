@@ -12,9 +12,10 @@ import (
 //
 // ResourceQuotas describes the ResourceQuotas in a Tenant's namespaces.
 type ResourceQuotasApplyConfiguration struct {
-	// scope is Tenant or Namespace. Unset, it is Tenant.
+	// scope is Tenant, where the namespaces share each quota, or Namespace, where each gets
+	// the whole of it. Unset, it is Tenant.
 	Scope *capsulev1beta2.ResourceQuotaScope `json:"scope,omitempty"`
-	// items holds the spec of each ResourceQuota.
+	// items holds the spec of each ResourceQuota. There are at most 64.
 	Items []runtime.RawExtension `json:"items,omitempty"`
 }
 

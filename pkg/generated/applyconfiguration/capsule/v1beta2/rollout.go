@@ -20,7 +20,8 @@ type RolloutApplyConfiguration struct {
 	// maxFailures is how many destinations may fail without stopping the rollout:
 	// a number, or a percentage of those that it has reached. Defaults to 0.
 	MaxFailures *intstr.IntOrString `json:"maxFailures,omitempty"`
-	// onFailure says what happens when more destinations fail. Defaults to Halt.
+	// onFailure says what happens when more destinations fail. Halt, the default, leaves each
+	// on the revision that it has. Rollback returns them to the last complete revision.
 	OnFailure *capsulev1beta2.FailurePolicy `json:"onFailure,omitempty"`
 	// waves are taken in order. A destination belongs to the first wave that selects
 	// it, and those that none selects form a last wave. There are at most 32.

@@ -15,7 +15,7 @@ type RolloutStatusApplyConfiguration struct {
 	ID *string `json:"id,omitempty"`
 	// observedGeneration is the generation of the spec that this describes.
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
-	// phase is the state of the rollout.
+	// phase is Progressing, Paused, Halted, RolledBack or Complete.
 	Phase *capsulev1beta2.RolloutPhase `json:"phase,omitempty"`
 	// revision is the number of the revision that the spec has.
 	Revision *int64 `json:"revision,omitempty"`

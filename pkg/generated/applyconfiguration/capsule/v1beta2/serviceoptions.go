@@ -7,7 +7,7 @@ package v1beta2
 //
 // ServiceOptions limits and changes a Tenant's Services.
 type ServiceOptionsApplyConfiguration struct {
-	// additionalMetadata is added to each Service.
+	// additionalMetadata is added to each Service. Its entries are never forbidden.
 	AdditionalMetadata *AdditionalMetadataApplyConfiguration `json:"additionalMetadata,omitempty"`
 	// allowedServices can forbid types of Service.
 	AllowedServices *AllowedServicesApplyConfiguration `json:"allowedServices,omitempty"`

@@ -16,9 +16,12 @@ type SpaceApplyConfiguration struct {
 	Name *string `json:"name,omitempty"`
 	// uid is the UID of the namespace.
 	UID *types.UID `json:"uid,omitempty"`
-	// metadata holds the labels and annotations that the Tenant keeps on the namespace.
+	// metadata holds the labels and annotations that the Tenant keeps on the namespace. It
+	// leaves out the keys under rules.tenure.dev/, and is absent once the metadata of all
+	// entries would pass 128 KiB.
 	Metadata *AdditionalMetadataApplyConfiguration `json:"metadata,omitempty"`
-	// conditions are Ready and Cordoned.
+	// conditions are Ready and Cordoned. Ready is Unknown until the first sync, and False
+	// after a failed one or during deletion.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 

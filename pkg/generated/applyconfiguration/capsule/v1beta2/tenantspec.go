@@ -22,8 +22,8 @@ type TenantSpecApplyConfiguration struct {
 	ForceTenantPrefix *bool `json:"forceTenantPrefix,omitempty"`
 	// namespaceOptions limits the Tenant's namespaces.
 	NamespaceOptions *NamespaceOptionsApplyConfiguration `json:"namespaceOptions,omitempty"`
-	// additionalRoleBindings are made in each of the Tenant's namespaces.
-	// Templates find them in $.tenant.rbac.
+	// additionalRoleBindings are made in each of the Tenant's namespaces. Templates find them
+	// in $.tenant.rbac. Their subjects do not become owners.
 	AdditionalRoleBindings []AdditionalRoleBindingApplyConfiguration `json:"additionalRoleBindings,omitempty"`
 	// nodeSelector is the node selector of every Pod in the Tenant's namespaces.
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
@@ -33,9 +33,11 @@ type TenantSpecApplyConfiguration struct {
 	LimitRanges *ObjectSpecsApplyConfiguration `json:"limitRanges,omitempty"`
 	// networkPolicies are kept in each of the Tenant's namespaces.
 	NetworkPolicies *ObjectSpecsApplyConfiguration `json:"networkPolicies,omitempty"`
-	// containerRegistries limits the registries that Pods take images from.
+	// containerRegistries limits the registries that Pods take images from. An image must name
+	// its registry, such as docker.io.
 	ContainerRegistries *AllowedListApplyConfiguration `json:"containerRegistries,omitempty"`
-	// imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent and Never.
+	// imagePullPolicies limits the pull policies of containers to some of Always, IfNotPresent
+	// and Never. An empty list allows all.
 	ImagePullPolicies []string `json:"imagePullPolicies,omitempty"`
 	// priorityClasses limits the PriorityClasses of Pods.
 	PriorityClasses *DefaultedClassesApplyConfiguration `json:"priorityClasses,omitempty"`

@@ -17,9 +17,10 @@ type TenantStatusApplyConfiguration struct {
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
 	// state is Active, Cordoned or Terminating.
 	State *capsulev1beta2.TenantState `json:"state,omitempty"`
-	// owners are the effective owners, one entry each, sorted by kind and name.
+	// owners joins spec.owners, the TenantOwners of the Tenant and the administrators, sorted
+	// by kind and name. A subject that appears twice gets the roles of both.
 	Owners []OwnerApplyConfiguration `json:"owners,omitempty"`
-	// namespaces are the sorted names of the member namespaces.
+	// namespaces are the sorted names of the member namespaces. The list is always complete.
 	Namespaces []string `json:"namespaces,omitempty"`
 	// size is the number of member namespaces.
 	Size *int32 `json:"size,omitempty"`

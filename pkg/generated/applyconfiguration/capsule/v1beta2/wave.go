@@ -21,12 +21,14 @@ type WaveApplyConfiguration struct {
 	// namespaceSelector picks destinations by the labels of their namespace. A
 	// destination must match both selectors, and a wave with neither takes all that are left.
 	NamespaceSelector *v1.LabelSelectorApplyConfiguration `json:"namespaceSelector,omitempty"`
-	// soak is how long the wave must stay healthy before the rollout goes on.
+	// soak is how long the wave must stay healthy before the rollout goes on. By default there
+	// is no such wait.
 	Soak *managed.Duration `json:"soak,omitempty"`
-	// maxParallel is how many destinations may have the new revision without being
-	// healthy yet: a number, or a percentage of the wave. Defaults to all.
+	// maxParallel is how many destinations may have the new revision without being healthy
+	// yet: a number, or a percentage of the wave, rounded up. Defaults to all.
 	MaxParallel *intstr.IntOrString `json:"maxParallel,omitempty"`
-	// approval says whether the wave waits for a promotion before it starts. Defaults to Automatic.
+	// approval is Automatic, the default, or Manual. A Manual wave waits for a promotion
+	// before it starts.
 	Approval *capsulev1beta2.WaveApproval `json:"approval,omitempty"`
 }
 
