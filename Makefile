@@ -44,7 +44,7 @@ FUZZTIME = 1m
 
 LOCALCLUSTER = bin/tools/localcluster -dir "$$DIR" $(if $(AUDIT),-audit)
 
-.PHONY: image test-pods dist verify-install build up down run test race fuzz soak bench lint generate verify localcluster
+.PHONY: image test-pods dist verify-install build up down run picture test race fuzz soak bench lint generate verify localcluster
 .NOTPARALLEL:
 
 # Writes every program under cmd/ to bin/.
@@ -63,6 +63,10 @@ down: localcluster
 # Starts the cluster, applies examples and shows what they produced.
 run: up
 	@hack/demo.sh "$$DIR"
+
+# Draws the README's picture, from a diff on the local cluster.
+picture: up
+	@hack/picture.sh "$$DIR"
 
 # Runs the unit and end-to-end tests. make verify runs go vet.
 test:
@@ -115,11 +119,13 @@ lint:
 generate:
 	hack/update-codegen.sh
 	go run -ldflags='-s -w' ./hack/manifests
+	go run -ldflags='-s -w' ./hack/reference
 
 verify:
 	go vet -tags=pods ./...
 	hack/verify-codegen.sh
 	go run -ldflags='-s -w' ./hack/manifests -verify
+	go run -ldflags='-s -w' ./hack/reference -verify
 
 localcluster:
 	@hack/build.sh bin/tools ./hack/localcluster

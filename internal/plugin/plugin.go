@@ -4,6 +4,7 @@ package plugin
 import (
 	"context"
 	"errors"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,6 +51,11 @@ func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOS
 	}
 	env.Err.Printf("error: %s\n", cli.Lines(err.Error()))
 	return cli.FailureStatus(command)
+}
+
+// Describe returns the commands for their help, from which the manual is generated. They are not to be run.
+func Describe() *cobra.Command {
+	return newRoot(cli.NewEnv(genericiooptions.IOStreams{Out: io.Discard, ErrOut: io.Discard}), "kubectl-tenure")
 }
 
 func newRoot(env *cli.Env, program string) *cobra.Command {

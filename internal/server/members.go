@@ -41,8 +41,9 @@ func (m *memberOptions) addFlags(fs *pflag.FlagSet) {
 	})
 	fs.StringVar(&m.name, "member-name", m.name, "Which --member this server is.")
 	fs.StringVar(&m.formerClaim, "former-claim", m.formerClaim,
-		"PersistentVolumeClaim of a former single replica. While it exists, the members wait for its store and create no empty one.")
-	fs.BoolVar(&m.awaitHandOver, "await-hand-over", m.awaitHandOver, "The members create no empty store, even if --former-claim does not exist.")
+		"PersistentVolumeClaim of a former single replica. While it exists, the members wait for tenure hand-over to give them its store, and create no empty one.")
+	fs.BoolVar(&m.awaitHandOver, "await-hand-over", m.awaitHandOver,
+		"The members create no empty store, even if --former-claim does not exist. The chart sets it with persistence.existingClaim.")
 }
 
 func (m *memberOptions) self() (store.Member, bool) {

@@ -111,19 +111,24 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 	storage := sets.FlagSet("storage")
 	storage.StringVar(&o.dataDir, "data-dir", o.dataDir, "Directory of the embedded etcd. Not used with --etcd-servers.")
 	storage.Int64Var(&o.dataQuota, "data-quota-bytes", o.dataQuota,
-		"Size of the embedded etcd's data at which clients can add no more. A third as much again is kept to end and delete things.")
+		"Size of the embedded etcd's data at which clients can add no more. A third as much again is kept to end and delete things. At least 1 MiB.")
 	storage.Int64Var(&o.maxTenantObjects, "max-tenant-objects", o.maxTenantObjects,
 		"How many TenantResources, permits and permit templates one Tenant, or one namespace outside Tenants, may store.")
 	storage.Int64Var(&o.maxTenantBytes, "max-tenant-bytes", o.maxTenantBytes,
-		"How many bytes those objects may take. By default 32 MiB, or an eighth of --data-quota-bytes if that is less.")
+		"How many bytes the objects that --max-tenant-objects counts may take. It also sets how fast they may be written, "+
+			"and how much their revisions and their permit records may each take. "+
+			"By default 32 MiB, or an eighth of --data-quota-bytes if that is less. At least 64 KiB.")
 	o.members.addFlags(storage)
 	r.Etcd.AddFlags(storage)
+	storage.Lookup("etcd-servers").Usage = "URLs of an external etcd, separated by commas. By default the server runs an embedded one."
 
 	serving := sets.FlagSet("serving")
-	serving.StringVar(&o.caFile, "tls-ca-file", o.caFile, "File with the CA bundle by which kube-apiserver trusts --tls-cert-file. Required with it.")
+	serving.StringVar(&o.caFile, "tls-ca-file", o.caFile,
+		"File with the CA bundle by which kube-apiserver trusts --tls-cert-file. Set it together with that flag and --tls-private-key-file.")
 	r.SecureServing.AddFlags(serving)
 	serving.Lookup("tls-cert-file").Usage = "File with the serving certificate, followed by any intermediates. " +
 		"By default the server issues its own and keeps it in a Secret."
+	serving.Lookup("secure-port").Usage = "Port on which the server listens for HTTPS."
 	serving.Lookup("cert-dir").Hidden = true
 
 	r.Authentication.AddFlags(sets.FlagSet("authentication"))
@@ -142,7 +147,7 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
 	for _, a := range apis {
 		if a.kinds != "" {
-			fs.BoolVar(o.enabled[a.name], "enable-"+a.name, *o.enabled[a.name], fmt.Sprintf("Serve %s (%s).", a.kinds, a.groupVersion))
+			fs.BoolVar(o.enabled[a.name], "enable-"+a.name, *o.enabled[a.name], fmt.Sprintf("Serve %s (%s). This works with the other APIs off.", a.kinds, a.groupVersion))
 			o.named.addFlag(fs, a)
 		}
 	}
@@ -151,29 +156,32 @@ func (o *Options) addEngineFlags(fs *pflag.FlagSet) {
 	fs.BoolVar(&o.rulesOnlyWarn, "tenant-rules-warn-only", o.rulesOnlyWarn,
 		"Admit what breaks a Tenant's rules, with a warning and an audit annotation, and add no quota, policy, metadata or default for them.")
 	fs.IntVar(&o.maxWindowParticipants, "max-window-participants", o.maxWindowParticipants,
-		"How many pairs of action and object one ChangeWindow may have. A window with more patches nothing.")
+		"How many pairs of action and object one ChangeWindow may have. A window with more patches nothing, unless it sets spec.maxParticipants.")
 	fs.IntVar(&o.maxWindowJournalBytes, "max-window-journal-bytes", o.maxWindowJournalBytes,
-		"How large the journal of one ChangeWindow may be. A window with a larger one patches nothing.")
+		"How large the journal, in which a ChangeWindow records what it must restore, may be. A window with a larger one patches nothing.")
 	fs.Int64Var(&o.maxRenderBytes, "max-render-bytes", o.maxRenderBytes,
-		"How much memory the objects that are read and rendered for one destination or permit may take. All together may take three times this.")
+		"How much memory the objects that are read and rendered for one destination, preview destination or permit may take, by estimate. "+
+			"All together may take three times this. At least 1 MiB.")
 	fs.IntVar(&o.maxTenantTargets, "max-tenant-targets", o.maxTenantTargets,
-		"How many objects the TenantResources and permits of one Tenant, or of one namespace outside Tenants, may keep in the cluster.")
+		"How many objects the TenantResources and permits of one Tenant, or of one namespace outside Tenants, may keep in the cluster. Existing ones stay.")
 	fs.Func("default-max-prune", "The spec.maxPrune of replications that set none: a `number` or a percentage, such as 10%. By default they have no limit.",
 		func(value string) error {
 			o.defaultMaxPrune = new(intstr.Parse(value))
 			return apivalidation.Share(o.defaultMaxPrune, field.NewPath("maxPrune")).ToAggregate()
 		})
-	fs.IntVar(&o.concurrency, "concurrency", o.concurrency, "How many workers write to the cluster at once.")
+	fs.IntVar(&o.concurrency, "concurrency", o.concurrency, "How many requests to write objects or read their sources may be in flight at once.")
 	fs.DurationVar(&o.leaseDuration, "lease-duration", o.leaseDuration,
-		"How long the other replicas wait for a silent leader before one takes over.")
+		"How long the other replicas wait for a silent leader before one takes over. Whole seconds, at least 5s.")
 	fs.DurationVar(&o.strandedGrace, "stranded-protection-grace", o.strandedGrace,
-		"How long an object stays protected when no parent claims it, as after a restore.")
+		"How long an object stays protected when no replication or permit claims it, as after a restore. At least 1s.")
 	fs.StringVar(&o.accounts.Tenant, "tenant-default-service-account", o.accounts.Tenant,
-		"ServiceAccount, in its own namespace, of a TenantResource that names none. By default its Tenant's executor.")
+		"ServiceAccount, in its own namespace, of a TenantResource that names none. By default its Tenant's executor. "+
+			"The CapsuleConfiguration overrides this.")
 	fs.StringVar(&o.accounts.Global.Name, "global-default-service-account", o.accounts.Global.Name,
-		"ServiceAccount of a GlobalTenantResource that names none. By default "+account.DefaultExecutor+" in --namespace.")
+		"ServiceAccount of a GlobalTenantResource that names none. By default "+account.DefaultExecutor+" in --namespace. "+
+			"The CapsuleConfiguration overrides this.")
 	fs.StringVar(&o.accounts.Global.Namespace, "global-default-service-account-namespace", o.accounts.Global.Namespace,
-		"Namespace of --global-default-service-account. Required with it.")
+		"Namespace of --global-default-service-account. Set both or neither.")
 }
 
 func (o *Options) addClusterFlags(fs *pflag.FlagSet) {
@@ -182,7 +190,7 @@ func (o *Options) addClusterFlags(fs *pflag.FlagSet) {
 		"--authorization-kubeconfig. Not needed in a pod."
 	fs.StringVar(&o.accounts.ServerNamespace, "namespace", o.accounts.ServerNamespace, "Namespace of the server's Service, certificate and executors.")
 	fs.StringVar(&o.serviceName, "service-name", o.serviceName, "Service through which kube-apiserver reaches the server.")
-	fs.Int32Var(&o.servicePort, "service-port", o.servicePort, "Port of that Service.")
+	fs.Int32Var(&o.servicePort, "service-port", o.servicePort, "Port of the Service that --service-name names.")
 }
 
 // complete fills in what follows from other flags.

@@ -39,7 +39,7 @@ cluster and are not checked.`,
 	}
 	o.files.AddFlags(command)
 	o.format.AddFlag(command)
-	command.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "Print the values of Secrets, and what was made from them")
+	command.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "Print the values of Secrets, and what was made from them. Otherwise a template that reads a Secret shows only names, keys and the values that it spells out")
 	return []*cobra.Command{command}
 }
 

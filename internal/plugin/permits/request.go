@@ -76,8 +76,8 @@ func newRequest(env *cli.Env) *cobra.Command {
 	flags.Var(&r.duration, "duration", "How long you need it, such as 30m or 2d")
 	flags.Var(&r.start, "start-time", "Start no sooner than this RFC 3339 time")
 	flags.BoolVar(&r.global, "global", false, "Use the global template, though the namespace has one of that name")
-	flags.BoolVar(&r.noForm, "no-form", false, "Ask no questions, also on a terminal")
-	flags.BoolVar(&r.wait, "wait", false, "Wait until the permit is active, and fail if it is denied, fails or expires")
+	flags.BoolVar(&r.noForm, "no-form", false, "Ask no questions on a terminal, as with --param or --params-file. Only the form uses the schema's defaults")
+	flags.BoolVar(&r.wait, "wait", false, "Wait until the permit is active, and fail if it is denied, fails, expires or cannot be rendered")
 	flags.DurationVar(&r.timeout, "timeout", 0, "How long --wait waits. 0 means no limit")
 	r.format.AddFlag(command)
 	return command

@@ -62,7 +62,7 @@ func NewCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "Kubeconfig of the cluster. By default kubectl's, or the pod's account.")
 	flags.StringVar(&overrides.CurrentContext, "context", "", "Context of the kubeconfig to use.")
-	flags.BoolVar(&u.force, "force", false, "Go on although grants will never be revoked, or objects never restored.")
+	flags.BoolVar(&u.force, "force", false, "List the grants that will never be revoked and the objects that will never be restored, and go on.")
 	flags.BoolVar(&u.dryRun, "dry-run", false, "Only check whether an uninstall would be refused.")
 	flags.BoolVar(&u.hook, "hook", false, "Change nothing unless Helm is uninstalling the release. The chart's hook sets this.")
 	// The server's help, which would be inherited, lists the server's flags.
