@@ -7,14 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -25,7 +24,6 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/names"
 	"github.com/tenure-k8s/tenure/internal/model/refusal"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
-	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/reconcile/permit"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/reconcile/replication"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
@@ -96,6 +94,8 @@ type Engine struct {
 	rendering *fair.Rendering
 	// ledger is set while this replica leads.
 	ledger atomic.Pointer[ledger.Ledger]
+	// mirror runs while it does not.
+	mirror *ledger.Mirror
 	// previewClients are made on first need, and outlast any term.
 	previewClients func() (*previewClients, error)
 }
@@ -111,8 +111,9 @@ func New(config Config) (*Engine, error) {
 	if config.LeaseDuration < MinLeaseDuration || config.LeaseDuration%time.Second != 0 {
 		return nil, fmt.Errorf("the engine's lease must last whole seconds, and at least %s", MinLeaseDuration)
 	}
+	store := ledger.Store{Client: config.Store, Prefix: config.StorePrefix, StampKey: config.StoreStampKey}
 	return &Engine{
-		config: config, store: ledger.Store{Client: config.Store, Prefix: config.StorePrefix, StampKey: config.StoreStampKey},
+		config: config, store: store, mirror: &ledger.Mirror{Store: store, Watcher: config.Store},
 		rendering:      fair.NewRendering(cmp.Or(config.MaxRenderBytes, fair.DefaultRenderBytes)),
 		previewClients: sync.OnceValues(func() (*previewClients, error) { return newPreviewClients(config) }),
 	}, nil
@@ -120,40 +121,43 @@ func New(config Config) (*Engine, error) {
 
 // Run campaigns, leads, and campaigns again, until ctx ends.
 func (e *Engine) Run(ctx context.Context) error {
-	ctx = names.NewContext(ctx, e.config.Names)
+	for lease := e.followUntilElected(ctx); lease != nil; lease = e.followUntilElected(ctx) {
+		klog.FromContext(ctx).Info("Leading the engine")
+		leading.Set(1)
+		err := e.lead(ctx, lease)
+		leading.Set(0)
+		if lease.resign(); !pause(ctx, err) {
+			break
+		}
+	}
+	return nil
+}
+
+// followUntilElected keeps the mirror running meanwhile. It returns nil if ctx ends first.
+func (e *Engine) followUntilElected(ctx context.Context) *lease {
+	following, stop := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer stop()
+	group.Go(func() { e.mirror.Run(following) })
 	for {
-		err := e.campaignAndLead(ctx)
-		if ctx.Err() != nil {
-			return nil
-		}
-		klog.FromContext(ctx).Error(err, "The engine is not running, and will campaign again")
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(campaignRetry):
+		if lease, err := campaign(ctx, e.config); err == nil || !pause(ctx, err) {
+			return lease
 		}
 	}
 }
 
-func (e *Engine) campaignAndLead(ctx context.Context) error {
-	lease, err := campaign(ctx, e.config)
-	if err != nil {
-		return err
+// pause waits before the next campaign, and reports whether there is to be one.
+func pause(ctx context.Context, cause error) bool {
+	if ctx.Err() == nil {
+		klog.FromContext(ctx).Error(cause, "The engine is not running, and will campaign again")
 	}
-	defer lease.resign()
-	klog.FromContext(ctx).Info("Leading the engine")
-	leading.Set(1)
-	defer leading.Set(0)
-	return e.lead(ctx, lease)
-}
-
-// Items lists all of a parent's processed items, sorted. Any replica can answer.
-func (e *Engine) Items(ctx context.Context, parent types.UID) ([]managed.ProcessedItem, error) {
-	if book := e.ledger.Load(); book != nil {
-		return ledger.Items(book.OfParent(parent)), nil
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(campaignRetry):
+		return true
 	}
-	entries, err := e.store.OfParent(ctx, parent)
-	return ledger.Items(entries), err
 }
 
 // Revisions lists the stored revisions of a replication, oldest first. Any replica can answer.

@@ -55,21 +55,23 @@ func newPreviewClients(config Config) (*previewClients, error) {
 
 // Preview says what a pass of a proposed replication would do in at most limit
 // destinations, from a continue token on. stored is nil for a new one. Any
-// replica can answer, since it works from the store and fresh lists alone.
+// replica can answer, since it works from the ledger and fresh lists alone.
 func (e *Engine) Preview(ctx context.Context, proposed, stored runtime.Object, limit int, token string) (none capsule.ReplicationPreviewStatus, err error) {
 	clients, err := e.previewClients()
 	if err != nil {
 		return none, err
 	}
-	if book := e.ledger.Load(); book != nil {
-		// Status may already show entries that are not stored yet. If the flush fails, the preview uses what is stored.
-		flushing, cancel := context.WithTimeout(ctx, flushTimeout)
-		defer cancel()
-		_ = book.Flush(flushing)
-	}
-	book, err := ledger.Snapshot(ctx, e.store)
+	book, err := e.readable(ctx)
 	if err != nil {
 		return none, err
+	}
+	parent, exists := stored.(metav1.Object)
+	masked := exists && book.HasUnresolved(parent.GetUID())
+	if masked {
+		// The search for their targets drops those that have gone, so it needs a ledger of its own.
+		if book, err = ledger.Snapshot(ctx, e.store); err != nil {
+			return none, err
+		}
 	}
 	tenants, err := clients.directory(ctx, e.config)
 	if err != nil {
@@ -79,7 +81,7 @@ func (e *Engine) Preview(ctx context.Context, proposed, stored runtime.Object, l
 		Ledger: book, Clients: clients.identities, Kinds: clients.kinds, Cluster: watch.Cluster{Client: clients.metadata},
 		Clock: e.config.Clock, Concurrency: e.config.Concurrency, MemberOf: tenants.MemberOf, BesideCapsule: e.config.Names.BesideCapsule(),
 	}}
-	if parent, ok := stored.(metav1.Object); ok {
+	if masked {
 		applier.ResolveAliasesOf(ctx, book.OfParent(parent.GetUID()))
 	}
 	return replication.Preview(ctx, replication.Config{

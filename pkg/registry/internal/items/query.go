@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/url"
 	"strconv"
 
@@ -36,16 +37,23 @@ func ParseOptions(values url.Values, options *managed.ProcessedItemOptions) erro
 type token struct {
 	Parent types.UID             `json:"parent"`
 	After  managed.ProcessedItem `json:"after"`
+	// Served counts the items of all pages so far.
+	Served int `json:"served,omitempty"`
 }
 
 type query struct {
-	*managed.ProcessedItemOptions
+	// The limit is one more than a page holds, which shows whether there is another.
+	managed.ProcessedItemOptions
 	parent types.UID
 	after  *managed.ProcessedItem
+	served int
 }
 
 func newQuery(parent types.UID, options *managed.ProcessedItemOptions) (*query, error) {
-	q := &query{ProcessedItemOptions: options, parent: parent}
+	q := &query{ProcessedItemOptions: *options, parent: parent}
+	if q.Limit > 0 {
+		q.Limit = min(q.Limit, math.MaxInt32) + 1
+	}
 	if options.Continue == "" {
 		return q, nil
 	}
@@ -57,34 +65,36 @@ func newQuery(parent types.UID, options *managed.ProcessedItemOptions) (*query, 
 	if t.Parent != parent {
 		return nil, apierrors.NewResourceExpired("the continue token belongs to another object; list again without it")
 	}
-	q.after = &t.After
+	q.after, q.served = &t.After, t.Served
 	return q, nil
 }
 
-func (q *query) matches(item *managed.ProcessedItem) bool {
-	return (q.TargetNamespace == "" || item.Namespace == q.TargetNamespace) &&
-		(!q.Failed || item.Failed()) &&
-		(q.after == nil || managed.CompareItems(*item, *q.after) > 0)
-}
-
-func (q *query) page(all []managed.ProcessedItem) (*managed.ProcessedItemList, error) {
-	list := &managed.ProcessedItemList{Items: []managed.ProcessedItem{}}
-	var remaining int64
-	for i := range all {
-		switch {
-		case !q.matches(&all[i]):
-		case q.Limit > 0 && int64(len(list.Items)) == q.Limit:
-			remaining++
-		default:
-			list.Items = append(list.Items, all[i])
+// pick answers the query from a list of all items, unless listing them has failed.
+func (q *query) pick(all []managed.ProcessedItem, err error) (found []managed.ProcessedItem, total int, _ error) {
+	for _, item := range all {
+		if q.TargetNamespace != "" && item.Namespace != q.TargetNamespace || q.Failed && !item.Failed() {
+			continue
+		}
+		total++
+		if (q.after == nil || managed.CompareItems(item, *q.after) > 0) && (q.Limit == 0 || int64(len(found)) < q.Limit) {
+			found = append(found, item)
 		}
 	}
-	if remaining == 0 {
+	return found, total, err
+}
+
+func (q *query) page(found []managed.ProcessedItem, total int) (*managed.ProcessedItemList, error) {
+	list := &managed.ProcessedItemList{Items: append([]managed.ProcessedItem{}, found...)}
+	if q.Limit == 0 || int64(len(found)) < q.Limit {
 		return list, nil
 	}
+	list.Items = list.Items[:len(found)-1]
+	served := q.served + len(list.Items)
+	// The count is an estimate if earlier pages have changed since they were served.
+	remaining := int64(max(total-served, 1))
 	last := list.Items[len(list.Items)-1]
 	last.Status = managed.ItemStatus{}
-	data, err := json.Marshal(token{Parent: q.parent, After: last})
+	data, err := json.Marshal(token{Parent: q.parent, After: last, Served: served})
 	if err != nil {
 		return nil, apierrors.NewInternalError(fmt.Errorf("encode the continue token: %w", err))
 	}

@@ -21,10 +21,16 @@ type Source interface {
 	Items(ctx context.Context, parent types.UID) ([]managed.ProcessedItem, error)
 }
 
+// pager is a Source that can find a page without listing all items. engine.Engine describes the method.
+type pager interface {
+	ItemsAfter(ctx context.Context, parent types.UID, options managed.ProcessedItemOptions, after *managed.ProcessedItem) ([]managed.ProcessedItem, int, error)
+}
+
 // REST is the items subresource.
 type REST struct {
 	parents rest.Getter
-	list    func(ctx context.Context, parent runtime.Object) ([]managed.ProcessedItem, error)
+	// find returns what follows the query's token, up to its limit, and how many items it selects in all.
+	find    func(ctx context.Context, parent runtime.Object, q *query) (items []managed.ProcessedItem, total int, err error)
 	columns []store.Column[*item]
 }
 
@@ -35,14 +41,19 @@ var (
 
 // NewREST serves the items of the objects in parents.
 func NewREST(parents rest.Getter, source Source) *REST {
-	return &REST{parents: parents, columns: columns, list: func(ctx context.Context, parent runtime.Object) ([]managed.ProcessedItem, error) {
-		return source.Items(ctx, parent.(metav1.Object).GetUID())
+	return &REST{parents: parents, columns: columns, find: func(ctx context.Context, _ runtime.Object, q *query) ([]managed.ProcessedItem, int, error) {
+		if source, ok := source.(pager); ok {
+			return source.ItemsAfter(ctx, q.parent, q.ProcessedItemOptions, q.after)
+		}
+		return q.pick(source.Items(ctx, q.parent))
 	}}
 }
 
 // NewParticipants serves the participants of change windows. list must sort them as a Source does.
 func NewParticipants(windows rest.Getter, list func(ctx context.Context, window runtime.Object) ([]managed.ProcessedItem, error)) *REST {
-	return &REST{parents: windows, columns: participantColumns, list: list}
+	return &REST{parents: windows, columns: participantColumns, find: func(ctx context.Context, window runtime.Object, q *query) ([]managed.ProcessedItem, int, error) {
+		return q.pick(list(ctx, window))
+	}}
 }
 
 // New implements rest.Storage.
@@ -67,9 +78,9 @@ func (r *REST) Get(ctx context.Context, name string, options runtime.Object) (ru
 	if err != nil {
 		return nil, err
 	}
-	all, err := r.list(ctx, parent)
+	found, total, err := r.find(ctx, parent, q)
 	if err != nil {
 		return nil, apierrors.NewInternalError(fmt.Errorf("list the items of %s: %w", name, err))
 	}
-	return q.page(all)
+	return q.page(found, total)
 }

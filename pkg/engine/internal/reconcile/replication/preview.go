@@ -83,7 +83,7 @@ func Preview(ctx context.Context, config Config, applier *apply.Applier, request
 	if limit := v.limit(); limit != nil {
 		brake := newBrake(object.status)
 		brake.expire(r.Clock.Now())
-		status.PruneAllowance = new(brake.allowance(*limit, func() int { return r.objectsBefore(object.UID, r.Clock.Now()) }))
+		status.PruneAllowance = new(brake.allowance(*limit, func() int { return r.Ledger.CountHeld(object.UID) }))
 	}
 	if status.Notes, err = v.unmetDependencies(ctx); err != nil {
 		return status, err

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
@@ -18,6 +20,8 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 )
 
+const byDependency = "dependency"
+
 func (r *Reconciler) watch() error {
 	r.Applier.OnDrift(marks.Replications, func(parent ledger.Parent, slot ledger.Slot) {
 		if run := r.runOf(key{Namespace: parent.Namespace, Name: parent.Name}); run != nil {
@@ -26,6 +30,7 @@ func (r *Reconciler) watch() error {
 	})
 	r.Directory.OnKnowledgeChange(r.queueAll)
 	return errors.Join(
+		indexDependencies(r.Namespaced), indexDependencies(r.Global),
 		loop.OnChange(r.Namespaced, func(before, after *capsule.TenantResource) {
 			r.replicationChanged(fromNamespaced(before), fromNamespaced(after))
 		}),
@@ -44,11 +49,27 @@ func (r *Reconciler) replicationChanged(before, after *replication) {
 	if before != nil && after != nil && isReady(before) == isReady(after) && rollsOut(before) == rollsOut(after) {
 		return
 	}
-	for _, run := range r.allRuns() {
-		if object := r.cached(run.key()); object != nil && slices.Contains(dependencies(object), changed) {
-			r.queue.Add(run.key())
-		}
+	informer := r.Namespaced
+	if changed.Namespace == "" {
+		informer = r.Global
 	}
+	dependents, _ := informer.GetIndexer().ByIndex(byDependency, changed.String()) // The index exists.
+	for _, dependent := range dependents {
+		r.queue.Add(fromEither(dependent.(runtime.Object)).key())
+	}
+}
+
+// indexDependencies keeps the cost of a change independent of the number of replications.
+func indexDependencies(informer cache.SharedIndexInformer) error {
+	if informer.GetIndexer().GetIndexers()[byDependency] != nil {
+		return nil
+	}
+	return informer.AddIndexers(cache.Indexers{byDependency: func(object any) (names []string, _ error) {
+		for _, name := range dependencies(fromEither(object.(runtime.Object))) {
+			names = append(names, name.String())
+		}
+		return names, nil
+	}})
 }
 
 func sameMetadata(a, b *metav1.ObjectMeta) bool {

@@ -128,7 +128,28 @@ func (l *Ledger) Resolve(target Target, version string) {
 				l.writer.enqueue(map[ID]*Entry{l.unindex(resolved.ID()).storedID(): nil})
 			}
 			l.index(&resolved)
+			if l.resolved != nil {
+				l.resolved[entry.ID()] = resolved.ID()
+			}
 		}
+	}
+}
+
+// HasUnresolved reports whether a parent has entries whose real target is not known yet.
+func (l *Ledger) HasUnresolved(parent types.UID) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return len(l.unresolved[parent]) > 0
+}
+
+// unindexStored removes a mirror's entry by the ID that its key is made from.
+func (l *Ledger) unindexStored(stored ID) {
+	id, resolved := l.resolved[stored]
+	if delete(l.resolved, stored); !resolved {
+		id = stored
+	}
+	if entry := l.find(id); entry != nil && entry.storedID() == stored {
+		l.unindex(id)
 	}
 }
 

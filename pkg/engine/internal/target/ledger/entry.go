@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -224,4 +225,18 @@ func (id ID) key() string {
 		parts[i] = url.PathEscape(part)
 	}
 	return strings.Join(parts, "/")
+}
+
+func parseKey(key string) (id ID, err error) {
+	fields := []*string{&id.Target.Group, &id.Target.Kind, &id.Target.Namespace, &id.Target.Name, (*string)(&id.Parent), &id.Manager}
+	parts := strings.Split(key, "/")
+	if len(parts) != len(fields) {
+		return id, fmt.Errorf("%q is not the key of a ledger entry", key)
+	}
+	for i, part := range parts {
+		if *fields[i], err = url.PathUnescape(part); err != nil {
+			return id, fmt.Errorf("read the key %q: %w", key, err)
+		}
+	}
+	return id, nil
 }

@@ -95,12 +95,9 @@ func (e *Entry) hasOutcome() bool { return e.State == Held || e.Failed() || e.Sk
 
 func (e *Entry) item() managed.ProcessedItem {
 	item := managed.ProcessedItem{
-		Group: e.Target.Group, Version: e.Version, Kind: e.Target.Kind, Namespace: e.Target.Namespace, Name: e.Target.Name,
+		Group: e.Target.Group, Version: e.Version, Kind: e.Target.Kind, Namespace: e.listedIn(), Name: e.Target.Name,
 		Tenant: e.Destination.Tenant, Origin: e.Origin,
-		Status: managed.ItemStatus{Type: managed.ConditionReady, Status: metav1.ConditionTrue, Message: e.message()},
-	}
-	if e.Target.Namespace == "" {
-		item.Namespace, item.Status.ClusterScoped = e.Destination.Namespace, true
+		Status: managed.ItemStatus{Type: managed.ConditionReady, Status: metav1.ConditionTrue, Message: e.message(), ClusterScoped: e.Target.Namespace == ""},
 	}
 	if e.Failed() || e.PruneHeld {
 		item.Status.Status, item.Status.Held = metav1.ConditionFalse, e.PruneHeld

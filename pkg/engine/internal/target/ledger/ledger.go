@@ -21,11 +21,16 @@ type Ledger struct {
 	mu       sync.RWMutex
 	byTarget map[Target][]*Entry
 	byParent map[types.UID]map[Slot]map[*Entry]struct{}
+	listings listings
+	// held holds the number of targets on which each parent has a held claim.
+	held map[types.UID]int
 	// counts holds the number of entries by the namespace of their parent.
 	counts map[string]int
 	// unresolved holds the entries whose real target is not known yet, by parent and digest.
 	unresolved map[types.UID]map[string][]*Entry
-	notebooks  map[types.UID]notebook
+	// resolved is nil unless the Ledger is a mirror. It holds the present ID of each resolved entry, by its stored one.
+	resolved  map[ID]ID
+	notebooks map[types.UID]notebook
 	// noteBytes holds the size of the notes by the namespace of their parent.
 	noteBytes map[string]int64
 }
@@ -35,6 +40,7 @@ func New() *Ledger {
 	return &Ledger{
 		byTarget: map[Target][]*Entry{}, byParent: map[types.UID]map[Slot]map[*Entry]struct{}{}, counts: map[string]int{},
 		unresolved: map[types.UID]map[string][]*Entry{}, notebooks: map[types.UID]notebook{}, noteBytes: map[string]int64{},
+		listings: newListings(), held: map[types.UID]int{},
 	}
 }
 
@@ -183,6 +189,13 @@ func (l *Ledger) Count(namespaces ...string) (count int) {
 	return count
 }
 
+// CountHeld returns the number of targets on which a parent has a held claim.
+func (l *Ledger) CountHeld(parent types.UID) int {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.held[parent]
+}
+
 // Forget drops all of a parent's entries and notes, and leaves the targets alone.
 func (l *Ledger) Forget(parent types.UID) {
 	l.DeleteNotes(parent)
@@ -211,6 +224,8 @@ func (l *Ledger) find(id ID) *Entry {
 
 func (l *Ledger) index(entry *Entry) {
 	l.indexUnresolved(entry)
+	l.listings.add(entry)
+	l.countHeld(entry, 1)
 	l.counts[entry.Parent.Namespace]++
 	l.byTarget[entry.Target] = append(l.byTarget[entry.Target], entry)
 	parent, slot := entry.Parent.UID, entry.Destination.Slot()
@@ -221,6 +236,18 @@ func (l *Ledger) index(entry *Entry) {
 		l.byParent[parent][slot] = map[*Entry]struct{}{}
 	}
 	l.byParent[parent][slot][entry] = struct{}{}
+}
+
+// countHeld counts an entry that is not in byTarget, unless another of its parent's stands for the target.
+func (l *Ledger) countHeld(entry *Entry, change int) {
+	parent := entry.Parent.UID
+	holds := func(e *Entry) bool { return e.State == Held && e.Parent.UID == parent }
+	if !holds(entry) || slices.ContainsFunc(l.byTarget[entry.Target], holds) {
+		return
+	}
+	if l.held[parent] += change; l.held[parent] == 0 {
+		delete(l.held, parent)
+	}
 }
 
 // unindex returns the entry that it removed, or nil.
@@ -234,6 +261,8 @@ func (l *Ledger) unindex(id ID) *Entry {
 	if len(l.byTarget[id.Target]) == 0 {
 		delete(l.byTarget, id.Target)
 	}
+	l.listings.remove(entry)
+	l.countHeld(entry, -1)
 	if l.counts[entry.Parent.Namespace]--; l.counts[entry.Parent.Namespace] == 0 {
 		delete(l.counts, entry.Parent.Namespace)
 	}

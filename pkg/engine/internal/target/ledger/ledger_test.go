@@ -120,8 +120,7 @@ func TestManyEntriesAreBatchedAndPaged(t *testing.T) {
 	equal(t, "transactions", int(revision-opened), count/maxOperations+1)
 
 	l = term.open()
-	followed, err := term.store.OfParent(t.Context(), "p")
-	must(t, err)
+	followed := term.mirror()().OfParent("p")
 	equal(t, "entries seen by a leader and a follower", []int{len(l.OfParent("p")), len(followed)}, []int{count, count})
 
 	l.Put(held("p", "0"))
@@ -171,9 +170,11 @@ func TestOddNamesKeepTheirOwnKeys(t *testing.T) {
 	}
 	term.persist(l)
 	equal(t, "entries", term.open().OfParent("p"), append(want, &shifted))
-	namesake, err := term.store.OfParent(t.Context(), "q")
-	must(t, err)
-	equal(t, "entries of a parent whose UID is a target's name", len(namesake), 0)
+	for _, entry := range want {
+		id, err := parseKey(entry.ID().key())
+		must(t, err)
+		equal(t, "the ID in a key", id, entry.ID())
+	}
 }
 
 func TestUnreadableEntryIsNotSkipped(t *testing.T) {

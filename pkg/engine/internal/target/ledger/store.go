@@ -1,15 +1,12 @@
 package ledger
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -42,17 +39,6 @@ func (f Fence) holds() clientv3.Cmp {
 	return clientv3.Compare(clientv3.CreateRevision(f.Key), "=", f.Revision)
 }
 
-// OfParent reads a parent's entries from etcd, for replicas that do not lead.
-func (s Store) OfParent(ctx context.Context, parent types.UID) ([]*Entry, error) {
-	var entries []*Entry
-	err := s.scan(ctx, "/"+url.PathEscape(string(parent))+"/", func(entry *Entry, _ int64) {
-		if entry.Parent.UID == parent {
-			entries = append(entries, entry)
-		}
-	})
-	return entries, err
-}
-
 // load visits every entry. It clears the content hash of entries that came from a
 // backup, because other values may have been applied after the backup was made.
 func (s Store) load(ctx context.Context, visit func(*Entry)) error {
@@ -60,30 +46,38 @@ func (s Store) load(ctx context.Context, visit func(*Entry)) error {
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, "", func(entry *Entry, written int64) {
+	return s.scanKeys(ctx, formatPrefix, pageSize, func(key, value []byte, written int64) error {
+		entry, err := decode(key, value)
+		if err != nil {
+			return err
+		}
 		if written < stamped {
 			entry.Content = ""
 		}
 		visit(entry)
-	})
-}
-
-// scan visits, at one revision, the entries whose key contains filter.
-func (s Store) scan(ctx context.Context, filter string, visit func(entry *Entry, written int64)) error {
-	return s.scanKeys(ctx, formatPrefix, pageSize, func(key, value []byte, written int64) error {
-		if !bytes.Contains(key, []byte(filter)) {
-			return nil
-		}
-		entry := &Entry{}
-		if err := json.Unmarshal(value, entry); err != nil {
-			return fmt.Errorf("read ledger entry %s: %w", key, err)
-		}
-		entry.markUnresolved()
-		visit(entry, written)
 		return nil
 	})
 }
 
+func decode(key, value []byte) (*Entry, error) {
+	entry := &Entry{}
+	if err := json.Unmarshal(value, entry); err != nil {
+		return nil, fmt.Errorf("read ledger entry %s: %w", key, err)
+	}
+	entry.markUnresolved()
+	return entry, nil
+}
+
+// revision is the present one of the whole store.
+func (s Store) revision(ctx context.Context) (int64, error) {
+	response, err := s.Client.Get(ctx, s.Prefix+sinceKey, clientv3.WithCountOnly())
+	if err != nil {
+		return 0, fmt.Errorf("read the revision of the store: %w", err)
+	}
+	return response.Header.Revision, nil
+}
+
+// scanKeys visits the keys under a prefix, all at one revision.
 func (s Store) scanKeys(ctx context.Context, prefix string, limit int64, visit func(key, value []byte, written int64) error) error {
 	from := s.Prefix + prefix
 	end := clientv3.GetPrefixRangeEnd(from)
