@@ -13,7 +13,7 @@ AUDIT =
 # More flags for the server that make up starts, such as --windows-name=tenure.
 FLAGS =
 
-# The benchmark's size in namespaces, its rounds, and its scenarios (all, if empty).
+# The benchmark's size in namespaces, its rounds, and its scenarios (all but the largest, if empty).
 N = 1000
 ROUNDS = 3
 ONLY =

@@ -7,12 +7,15 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // counters are kube-apiserver's own.
 type counters struct {
 	// requests are those for ConfigMaps, other than lists and watches of a whole kind.
-	requests     float64
+	requests float64
+	// secrets are the same for Secrets.
+	secrets      float64
 	webhookCalls float64
 }
 
@@ -26,16 +29,18 @@ func (b *bench) counters() counters {
 		switch {
 		case strings.HasPrefix(series, "apiserver_admission_webhook_request_total{"):
 			c.webhookCalls += value
-		case strings.HasPrefix(series, "apiserver_request_total{") && strings.Contains(series, `resource="configmaps"`) &&
-			!strings.Contains(series, `verb="LIST"`) && !strings.Contains(series, `verb="WATCH"`):
+		case !strings.HasPrefix(series, "apiserver_request_total{") || strings.Contains(series, `verb="LIST"`) || strings.Contains(series, `verb="WATCH"`):
+		case strings.Contains(series, `resource="configmaps"`):
 			c.requests += value
+		case strings.Contains(series, `resource="secrets"`):
+			c.secrets += value
 		}
 	}
 	return c
 }
 
 func (c counters) since(before counters) counters {
-	return counters{requests: c.requests - before.requests, webhookCalls: c.webhookCalls - before.webhookCalls}
+	return counters{requests: c.requests - before.requests, secrets: c.secrets - before.secrets, webhookCalls: c.webhookCalls - before.webhookCalls}
 }
 
 // The lines of a process's status that tell its memory.
@@ -44,15 +49,31 @@ const (
 	peak     = "VmHWM:"
 )
 
-// memory reads the server's, in MiB.
-func (b *bench) memory(line string) float64 {
+// process reads a file about the server's process.
+func (b *bench) process(file string) string {
 	pid, err := os.ReadFile(filepath.Join(b.cluster.Dir(), "tenure.pid"))
 	b.check(err)
-	status, err := os.ReadFile(filepath.Join("/proc", string(bytes.TrimSpace(pid)), "status"))
+	text, err := os.ReadFile(filepath.Join("/proc", string(bytes.TrimSpace(pid)), file))
 	b.check(err)
-	_, rest, _ := strings.Cut(string(status), line)
+	return string(text)
+}
+
+// cpu is how much the server has used since its start.
+func (b *bench) cpu() (used time.Duration) {
+	// The 14th and 15th fields count its time in user and in kernel mode, in hundredths of a second.
+	for i, field := range strings.Fields(b.process("stat")) {
+		if ticks, _ := strconv.Atoi(field); i == 13 || i == 14 {
+			used += time.Duration(ticks) * 10 * time.Millisecond
+		}
+	}
+	return used
+}
+
+// memory reads the server's, in MiB.
+func (b *bench) memory(line string) float64 {
+	_, rest, _ := strings.Cut(b.process("status"), line)
 	var kibibytes float64
-	_, err = fmt.Sscan(rest, &kibibytes)
+	_, err := fmt.Sscan(rest, &kibibytes)
 	b.check(err)
 	return kibibytes / 1024
 }

@@ -50,6 +50,8 @@ func (b *bench) largeParent() {
 	} else {
 		b.say("  The fan-out was too short for other work to be timed during it")
 	}
+	parent.content = rawItems("large", itemsPerLarge, "two")
+	b.rollOut(parent)
 	b.remove(parent.ref())
 	b.record(rowMemoryLarge, b.memory(peak))
 }
@@ -63,17 +65,24 @@ func (b *bench) smallReplication() time.Duration {
 // permitExpiry is how long a permit's object outlives its end.
 func (b *bench) permitExpiry() time.Duration {
 	grant := ref{configMaps, home, "grant"}
+	b.offerGrant(grant.name, 3*time.Second)
+	return b.overstay(grant, func() { b.requestGrant(ref{permits, home, "p" + rand.String(8)}) })
+}
+
+// offerGrant makes the template that requestGrant uses. It grants a ConfigMap.
+func (b *bench) offerGrant(name string, duration time.Duration) {
 	b.apply(ref{permitTemplates, "", manager}, `
 kind: GlobalResourcePermitTemplate
 spec:
   impersonation: {namespace: %s, name: %s}
-  defaultDuration: 3s
+  defaultDuration: %s
   approvals: {auto: true}
-  resources: [{targets: [{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}]}]
-`, localcluster.Namespace, account.DefaultExecutor, grant.name)
-	return b.overstay(grant, func() {
-		b.apply(ref{permits, home, "p" + rand.String(8)}, "{kind: ResourcePermit, spec: {template: {kind: GlobalResourcePermitTemplate, name: %s}}}", manager)
-	})
+  resources: [{targets: [{apiVersion: v1, kind: ConfigMap, metadata: {name: %q}}]}]
+`, localcluster.Namespace, account.DefaultExecutor, duration, name)
+}
+
+func (b *bench) requestGrant(permit ref) {
+	b.apply(permit, "{kind: ResourcePermit, spec: {template: {kind: GlobalResourcePermitTemplate, name: %s}}}", manager)
 }
 
 // overstay requests a permit, and says how long after its end the object that it grants went.

@@ -39,6 +39,7 @@ var scenarios = []scenario{
 	{"waves", 1, (*bench).waves},
 	{"idle", 1, (*bench).idle},
 	{"rotation", 1, (*bench).rotation},
+	{"updates", 1, (*bench).updates},
 	{"namespace", 1, (*bench).newNamespace},
 	{"many", 1, (*bench).manyParents},
 	{"freeze", 1, (*bench).freeze},
@@ -46,16 +47,22 @@ var scenarios = []scenario{
 	{"fleet", 1, (*bench).fleet},
 	{"secrets", 1, (*bench).unrelatedSecrets},
 	{"neighbour", 0, (*bench).neighbour},
+	{"members", 1, (*bench).threeMembers},
 	{"large", largeFactor, (*bench).largeParent},
+	{"huge", largeFactor, (*bench).hugeParent},
+	{"crowd", 1, (*bench).idleCrowd},
 	// This one comes last, since it leaves namespaces of its own.
 	{"pods", 0, (*bench).restrictedPods},
 }
+
+// byNameOnly are the scenarios that take too long for the default run.
+var byNameOnly = []string{"huge", "crowd"}
 
 func main() {
 	var o options
 	flag.IntVar(&o.size, "n", 1000, "the number of namespaces; the other sizes follow from it")
 	flag.IntVar(&o.rounds, "rounds", 3, "how many measurements each median is taken of")
-	flag.StringVar(&o.only, "only", "", "the scenarios to run, separated by commas (default all)")
+	flag.StringVar(&o.only, "only", "", "the scenarios to run, separated by commas (default all but huge and crowd)")
 	flag.StringVar(&o.dir, "dir", "", "a folder that keeps the cluster's namespaces for the next run (default a temporary one)")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -107,7 +114,7 @@ func run(ctx context.Context, o options) (err error) {
 
 func choose(only string) ([]scenario, error) {
 	if only == "" {
-		return scenarios, nil
+		return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return slices.Contains(byNameOnly, s.name) }), nil
 	}
 	var known []string
 	for _, s := range scenarios {

@@ -134,9 +134,13 @@ func (b *bench) copyLogin() replication {
 func (b *bench) rotation() {
 	copies := b.copyLogin()
 	floor := b.floor(b.size)
-	// The source has the name of its copies, and changes too.
-	b.recordRatio(rowRotation, timed(b.expect(ref{secrets, "", login.name}, b.size+1, changed), b.rotate), floor)
+	b.recordRatio(rowRotation, b.timeRotation(), floor)
 	b.remove(copies.ref())
+}
+
+func (b *bench) timeRotation() time.Duration {
+	// The source has the name of its copies, and changes too.
+	return timed(b.expect(ref{secrets, "", login.name}, b.size+1, changed), b.rotate)
 }
 
 // unrelatedSecrets counts what they cost as they arrive or at a start, whichever is more.

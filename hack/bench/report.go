@@ -19,6 +19,13 @@ const (
 	rowWaves
 	rowRotation
 	rowCleanup
+	rowBareEdit
+	rowEditShare
+	rowBareRotation
+	rowRotationShare
+	rowMembersFanOut
+	rowMembersEdit
+	rowMembersRotation
 	rowRequests
 	rowWebhookCalls
 	rowResync
@@ -42,6 +49,14 @@ const (
 	rowFreeze
 	rowNeighbourExpiry
 	rowNeighbourReady
+	rowHuge
+	rowHugeMemory
+	rowItemsPage
+	rowPreviewPage
+	rowHugeExpiry
+	rowHugeWrites
+	rowCrowdRequests
+	rowCrowdCPU
 	rowPod
 	rowPodOutside
 	rowPodComplete
@@ -62,11 +77,26 @@ func goals(n int) []goal {
 	const floor = "x floor"
 	large := largeFactor * n
 	return []goal{
-		rowFanOut:          {"First fan-out, until Ready", 2, floor},
-		rowEdit:            {"An edit reaches every copy", 2.2, floor},
+		rowFanOut:          {"First fan-out, until Ready", 1.3, floor},
+		rowEdit:            {"An edit reaches every copy", 1.6, floor},
 		rowWaves:           {"That edit in three waves, until Complete", 1.3, "x one without"},
-		rowRotation:        {"A rotated source Secret reaches every copy", 2.5, floor},
-		rowCleanup:         {"Cleanup", 2, floor},
+		rowRotation:        {"A rotated source Secret reaches every copy", 1.7, floor},
+		rowCleanup:         {"Cleanup", 1.2, floor},
+		rowBareEdit:        {"A bare loop of the edit's updates", noTarget, floor},
+		rowEditShare:       {"The edit, against that loop", 1.1, "x"},
+		rowBareRotation:    {"A bare loop of the rotation's updates", noTarget, floor},
+		rowRotationShare:   {"The rotation, against that loop", 1.1, "x"},
+		rowMembersFanOut:   {"First fan-out with three members", 1.3, "x with one"},
+		rowMembersEdit:     {"An edit with three members", 1.3, "x with one"},
+		rowMembersRotation: {"A rotation with three members", 1.3, "x with one"},
+		rowHuge:            {fmt.Sprintf("Time per target at %d targets, against %d", large*itemsPerHuge, large), 1.2, "x"},
+		rowHugeMemory:      {"Peak memory at that size", 1536, "MiB"},
+		rowItemsPage:       {"A page of items at that size", 2, "x at the smaller"},
+		rowPreviewPage:     {"A page of a preview at that size", 2, "x at the smaller"},
+		rowHugeExpiry:      {"An overdue permit ends after a start at that size", 5, "s"},
+		rowHugeWrites:      {"Requests for targets after that start", 0, ""},
+		rowCrowdRequests:   {fmt.Sprintf("Requests for targets and Secrets, with %d idle replications and as many permits", crowdFactor*n), 0, ""},
+		rowCrowdCPU:        {"CPU meanwhile", 5, "% of a core"},
 		rowRequests:        {"Requests per new target", 1, ""},
 		rowWebhookCalls:    {"Webhook calls per new target", 0, ""},
 		rowResync:          {"Requests per target in an idle resync", 0, ""},
@@ -75,9 +105,9 @@ func goals(n int) []goal {
 		rowNamespaceLarge:  {fmt.Sprintf("The same at %d namespaces", large), 15, "round trips"},
 		rowLarge:           {fmt.Sprintf("Time per target at %d targets, against %d", large*itemsPerLarge, n/2*itemsPerLarge), 1.3, "x"},
 		rowMemory:          {fmt.Sprintf("Peak memory at %d targets", n), 220, "MiB"},
-		rowMemoryLarge:     {fmt.Sprintf("Peak memory at %d targets", large*itemsPerLarge), 700, "MiB"},
+		rowMemoryLarge:     {fmt.Sprintf("Peak memory at %d targets, through an edit", large*itemsPerLarge), 450, "MiB"},
 		rowSecrets:         {fmt.Sprintf("Memory added by %d unrelated 20 KB Secrets", large), 10, "MiB"},
-		rowMany:            {fmt.Sprintf("%d replications of %d targets each", n/2, groupSize), 3, floor},
+		rowMany:            {fmt.Sprintf("%d replications of %d targets each", n/2, groupSize), 1.8, floor},
 		rowSmall:           {"A small replication during the large fan-out", 1, "s"},
 		rowExpiry:          {"A permit's expiry during the large fan-out", 1, "s"},
 		rowWindowStart:     {fmt.Sprintf("A window over %d Deployments starts", deploymentsPerMember*n), 5, floor},

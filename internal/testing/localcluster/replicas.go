@@ -30,7 +30,38 @@ type Replica struct {
 
 // StartReplicaSet takes the place of the cluster's own server. The flags must
 // name an ExternalEtcd. After Close, StartTenure brings that server back.
-func (c *Cluster) StartReplicaSet(ctx context.Context, replicas int, flags ...string) (s *ReplicaSet, err error) {
+func (c *Cluster) StartReplicaSet(ctx context.Context, replicas int, flags ...string) (*ReplicaSet, error) {
+	return c.startReplicas(ctx, slices.Repeat([][]string{flags}, replicas))
+}
+
+// StartMembers is StartReplicaSet for three servers that share a new embedded store.
+func (c *Cluster) StartMembers(ctx context.Context) (*ReplicaSet, error) {
+	const count = 3
+	var members []string
+	for taken := c.ports.all(); len(members) < count; {
+		port, err := FreePort(taken...)
+		if err != nil {
+			return nil, err
+		}
+		// A member listens on the next port too.
+		if !slices.Contains(taken, port+1) && isFree(port+1) {
+			members, taken = append(members, fmt.Sprintf("--member=%s=%s", replicaID(len(members)), address(port))), append(taken, port, port+1)
+		}
+	}
+	var flags [][]string
+	for i := range count {
+		if err := os.RemoveAll(c.path(replicaID(i))); err != nil {
+			return nil, err
+		}
+		flags = append(flags, append(slices.Clip(members), "--member-name="+replicaID(i)))
+	}
+	return c.startReplicas(ctx, flags)
+}
+
+func replicaID(i int) string { return fmt.Sprint("replica-", i) }
+
+// startReplicas takes the flags of each replica.
+func (c *Cluster) startReplicas(ctx context.Context, flags [][]string) (s *ReplicaSet, err error) {
 	s = &ReplicaSet{cluster: c}
 	if s.local, err = c.prepareTenure(ctx); err != nil {
 		return nil, err
@@ -38,7 +69,7 @@ func (c *Cluster) StartReplicaSet(ctx context.Context, replicas int, flags ...st
 	if s.balancer, err = newBalancer(c.ports.Tenure); err != nil {
 		return nil, err
 	}
-	if err := s.Add(ctx, replicas, flags...); err != nil {
+	if err := s.add(ctx, flags); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -55,16 +86,20 @@ func (s *ReplicaSet) Close() error {
 
 // Add starts more replicas all at once, as a Deployment does, and waits until they serve.
 func (s *ReplicaSet) Add(ctx context.Context, count int, flags ...string) error {
-	ports, err := s.cluster.freePorts(count)
+	return s.add(ctx, slices.Repeat([][]string{flags}, count))
+}
+
+func (s *ReplicaSet) add(ctx context.Context, flags [][]string) error {
+	ports, err := s.cluster.freePorts(len(flags))
 	if err != nil {
 		return err
 	}
 	first := len(s.Replicas)
 	for i, port := range ports {
-		id := fmt.Sprint("replica-", first+i)
+		id := replicaID(first + i)
 		replica := &Replica{
 			set: s, port: port, process: s.cluster.newProcess(id, "--data-dir="+s.cluster.path(id)),
-			args: slices.Concat(flags, s.local, []string{"--secure-port=" + strconv.Itoa(port)}),
+			args: slices.Concat(flags[i], s.local, []string{"--secure-port=" + strconv.Itoa(port)}),
 		}
 		s.Replicas = append(s.Replicas, replica)
 		if err := replica.launch(); err != nil {

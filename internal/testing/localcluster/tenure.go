@@ -126,3 +126,6 @@ func (c *Cluster) prepareTenure(ctx context.Context) ([]string, error) {
 		"--service-port="+port,
 	), nil
 }
+
+// TenureKubeconfig is the file with the server's own credentials.
+func (c *Cluster) TenureKubeconfig() string { return c.path(tenureKubeconfig) }
