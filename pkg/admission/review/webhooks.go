@@ -28,7 +28,7 @@ type Webhooks struct {
 	// Policy holds the rules that need no call, and may match the server's own
 	// kinds. It must have every default filled in. What it fails is denied.
 	Policy *registrationv1.ValidatingAdmissionPolicySpec
-	// Policies are further policies, each with a name of its own.
+	// Policies are further policies, each with a name of its own and for few resources. Their bindings get their selectors.
 	Policies []Policy
 	// Provisioners may create namespaces, for as long as these webhooks are registered.
 	Provisioners []rbacv1.Subject
@@ -79,14 +79,14 @@ func Configure(hooks []Hook) Configurations {
 			all.addPolicy(Policy{Name: hook.Resource, Spec: *wanted.Policy})
 		}
 		for _, policy := range wanted.Policies {
-			all.addPolicy(policy)
+			selectInBinding(all.addPolicy(policy))
 		}
 		all.Provisioners = append(all.Provisioners, wanted.Provisioners...)
 	}
 	return all
 }
 
-func (c *Configurations) addPolicy(policy Policy) {
+func (c *Configurations) addPolicy(policy Policy) (*registrationv1.ValidatingAdmissionPolicy, *registrationv1.ValidatingAdmissionPolicyBinding) {
 	metadata := metav1.ObjectMeta{Name: ConfigurationPrefix + policy.Name}
 	actions := []registrationv1.ValidationAction{registrationv1.Deny}
 	if policy.OnlyWarn {
@@ -97,6 +97,18 @@ func (c *Configurations) addPolicy(policy Policy) {
 		ObjectMeta: metadata,
 		Spec:       registrationv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: metadata.Name, ValidationActions: actions},
 	})
+	return c.Policies[len(c.Policies)-1], c.PolicyBindings[len(c.PolicyBindings)-1]
+}
+
+// selectInBinding moves a policy's selectors to its binding. kube-apiserver parses a policy's selectors for every
+// write in the cluster, and a binding's only for the resources that its policy names.
+func selectInBinding(policy *registrationv1.ValidatingAdmissionPolicy, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
+	match := *policy.Spec.MatchConstraints
+	binding.Spec.MatchResources = &registrationv1.MatchResources{
+		MatchPolicy: match.MatchPolicy, NamespaceSelector: match.NamespaceSelector, ObjectSelector: match.ObjectSelector,
+	}
+	match.NamespaceSelector, match.ObjectSelector = &metav1.LabelSelector{}, &metav1.LabelSelector{}
+	policy.Spec.MatchConstraints = &match
 }
 
 func (h Hook) completeValidating(w *registrationv1.ValidatingWebhook) {
