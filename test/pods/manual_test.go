@@ -2,10 +2,11 @@ package pods
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tenure-k8s/tenure/internal/testing/manual"
 )
 
 const root = "../.."
@@ -15,7 +16,7 @@ type block struct{ page, heading, text string }
 
 var (
 	installBlock   = block{"install.md", "With Helm", "helm install"}
-	upgradeBlock   = block{"install.md", "Upgrading", "helm upgrade"}
+	upgradeBlock   = block{"upgrading.md", "The steps", "helm upgrade"}
 	uninstallBlock = block{"install.md", "Uninstalling", "helm uninstall"}
 	backupBlock    = block{"operating.md", "Backup", "kubectl"}
 	restoreBlock   = block{"operating.md", "Restore", "kubectl"}
@@ -26,23 +27,13 @@ var (
 )
 
 func (b block) read() (string, error) {
-	page, err := os.ReadFile(filepath.Join(root, "docs", b.page))
+	page, err := manual.Read(filepath.Join(root, "docs", b.page))
 	if err != nil {
 		return "", err
 	}
-	var heading, fence, commands string
-	for line := range strings.Lines(string(page)) {
-		switch trimmed := strings.TrimSpace(line); {
-		case fence == "" && strings.HasPrefix(trimmed, "```"):
-			fence, commands = trimmed, ""
-		case fence == "" && strings.HasPrefix(line, "#"):
-			heading = strings.TrimLeft(trimmed, "# ")
-		case trimmed != "```":
-			commands += line
-		case fence == "```sh" && heading == b.heading && strings.Contains(commands, b.text):
-			return commands, nil
-		default:
-			fence = ""
+	for _, found := range page.Blocks {
+		if found.Language == "sh" && found.Heading == b.heading && strings.Contains(found.Text, b.text) {
+			return found.Text, nil
 		}
 	}
 	return "", fmt.Errorf("docs/%s has no shell block with %q under the heading %q", b.page, b.text, b.heading)
