@@ -19,9 +19,9 @@ rules:
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [list]
+  # These cannot be named, since each Tenant has a role and a binding for its owners.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
-    resourceNames: [tenure, tenure-namespace-provisioner]
     verbs: [delete]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]

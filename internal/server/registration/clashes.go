@@ -91,7 +91,7 @@ func (a *APIServices) published() names.Clashes {
 	clashes := names.Clashes{}
 	for _, api := range a.wanted.APIs {
 		if holder := a.Clash(api.GroupVersion); holder.contested() {
-			clashes[api.GroupVersion.String()] = names.Clash{
+			clashes[api.String()] = names.Clash{
 				Other: holder.String(), Served: !holder.Other(), Remedy: api.Room, Serves: api.Annotations[names.Annotation],
 			}
 		}
@@ -129,7 +129,7 @@ func (a *APIServices) survey(ctx context.Context) error {
 }
 
 func reportClash(ctx context.Context, api API, holder Holder, news bool) {
-	gauge := clashing.WithLabelValues(api.GroupVersion.String())
+	gauge := clashing.WithLabelValues(api.String())
 	if !holder.contested() {
 		gauge.Set(0)
 		return
@@ -140,7 +140,7 @@ func reportClash(ctx context.Context, api API, holder Holder, news bool) {
 		message = "An API is not served, because something else holds its name. Its stored objects are still acted on"
 	}
 	if news {
-		klog.FromContext(ctx).Error(nil, message, "api", api.GroupVersion.String(), "other", holder.String(), "remedy", api.Room)
+		klog.FromContext(ctx).Error(nil, message, "api", api.String(), "other", holder.String(), "remedy", api.Room)
 	}
 }
 

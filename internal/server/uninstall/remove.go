@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -12,9 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
+	"github.com/tenure-k8s/tenure/internal/model/marks"
 	"github.com/tenure-k8s/tenure/internal/server/registration"
 )
 
@@ -65,6 +68,9 @@ func (u *uninstaller) remove(ctx context.Context) error {
 	if err := wait.PollUntilContextTimeout(ctx, sweepInterval, sweepTimeout, true, u.sweep); err != nil {
 		return fmt.Errorf("remove the server's registrations: %w", err)
 	}
+	if err := u.removeOwnerViews(ctx); err != nil {
+		return err
+	}
 	if _, err := u.deleteAll(ctx, clusterRoles, shipped(serverRole)); err != nil {
 		return err
 	}
@@ -73,6 +79,32 @@ func (u *uninstaller) remove(ctx context.Context) error {
 		return nil // Helm deletes the rest.
 	}
 	return u.unbindAccounts(ctx)
+}
+
+// ownerView matches the ClusterRole and the binding by which a Tenant's owners read their namespaces.
+func ownerView(object metav1.Object) bool {
+	name := object.GetName()
+	return strings.HasPrefix(name, "tenure:") && strings.HasSuffix(name, ":owner") && object.GetLabels()[marks.CreatedBy] == string(marks.Tenants)
+}
+
+// removeOwnerViews ends grants that go by the names of namespaces, and so would cover a later namespace of the same name.
+func (u *uninstaller) removeOwnerViews(ctx context.Context) error {
+	// kube-apiserver applies the protection policy for a moment after its deletion.
+	patience := wait.Backoff{Duration: sweepInterval, Steps: 20}
+	refused := func(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) }
+	for _, resource := range []schema.GroupVersionResource{clusterRoleBindings, clusterRoles} {
+		err := retry.OnError(patience, refused, func() error {
+			_, err := u.deleteAll(ctx, resource, ownerView)
+			return err
+		})
+		if refused(err) {
+			// The hook of an earlier chart lacks this right.
+			u.say("The %s named tenure:<tenant>:owner are left: %v", resource.Resource, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // unbindAccounts removes the bindings that Helm cannot once the namespace, and
