@@ -44,8 +44,8 @@ func podPolicies(globalPriorities []string) []workloadPolicy {
 			key: priorityKey, field: "priorityClasses", setting: priorityClasses.setting,
 			values: valueList{"priority", `[OBJECT.spec.?priorityClassName.orValue("")]`},
 			// A Pod keeps the cluster's default only if the webhook could not replace it with the Tenant's.
-			accepts: fmt.Sprintf(`v == "" || %s || v in %s && %q in variables.marks`,
-				celListed(priorityKey, "v"), CELList(globalPriorities), MarkPrefix+priorityKey+defaultSuffix),
+			accepts: fmt.Sprintf(`v == "" || %s || v in %s && %q in %s`,
+				celListed(priorityKey, "v"), CELList(globalPriorities), MarkPrefix+priorityKey+defaultSuffix, celMarks),
 		}, {
 			key: runtimeKey, field: "runtimeClasses", setting: runtimeClasses.setting,
 			values:  valueList{"runtime", `[OBJECT.spec.?runtimeClassName.orValue("")]`},

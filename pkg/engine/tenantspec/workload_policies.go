@@ -14,8 +14,17 @@ import (
 )
 
 // celUnchanged spares an update of only status or finalizers all further work, so no cost limit can refuse it.
-const celUnchanged = `oldObject != null && dyn(object).?spec == dyn(oldObject).?spec &&
+const celUnchanged = `dyn(object).?spec == dyn(oldObject).?spec &&
 object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations`
+
+// celMarks is spelled out wherever it is needed, since each use of a variable costs as much as a short expression.
+// A namespace may lack it, so it is read only after celMark has found a rule's key.
+const celMarks = "namespaceObject.metadata.annotations"
+
+// celMark is the optional value of a mark.
+func celMark(key string) string {
+	return fmt.Sprintf("namespaceObject.metadata.?annotations[?%q]", MarkPrefix+key)
+}
 
 // workloadPolicy holds the rules for some resources. Its name is also the mark that selects its namespaces.
 type workloadPolicy struct {
@@ -79,10 +88,7 @@ func (p workloadPolicy) spec(namespaces metav1.LabelSelectorRequirement) registr
 				},
 			}}},
 		},
-		Variables: []registrationv1.Variable{
-			{Name: "marks", Expression: "namespaceObject.metadata.?annotations.orValue({})"},
-			{Name: "unchanged", Expression: celUnchanged},
-		},
+		Variables: []registrationv1.Variable{{Name: "unchanged", Expression: celUnchanged}},
 	}
 	for _, rule := range p.rules {
 		for _, variable := range rule.variables() {
@@ -97,7 +103,7 @@ func (p workloadPolicy) spec(namespaces metav1.LabelSelectorRequirement) registr
 
 func (r workloadRule) variables() []registrationv1.Variable {
 	list := func(key string) registrationv1.Variable {
-		return registrationv1.Variable{Name: celName(key), Expression: fmt.Sprintf(`variables.marks[?%q].orValue("").split(",")`, MarkPrefix+key)}
+		return registrationv1.Variable{Name: celName(key), Expression: celMark(key) + `.orValue("").split(",")`}
 	}
 	variables := []registrationv1.Variable{list(r.key)}
 	if r.pairs != "" {
@@ -113,9 +119,9 @@ func (r workloadRule) variables() []registrationv1.Variable {
 }
 
 func (r workloadRule) validation(exempt string) registrationv1.Validation {
-	idle := fmt.Sprintf("!(%q in variables.marks) || variables.unchanged", MarkPrefix+r.key)
+	idle := "!" + celMark(r.key) + ".hasValue() || oldObject != null && variables.unchanged"
 	passes := fmt.Sprintf("oldObject != null && v in variables.old_%s || %s", r.values.name, r.accepts)
-	message := fmt.Sprintf(`variables.marks[?%q].orValue("")`, MarkPrefix+r.key+messageSuffix)
+	message := celMark(r.key+messageSuffix) + `.orValue("")`
 	if r.noun != "" {
 		message = fmt.Sprintf(`%s ? "" : variables.%s.map(v, !(%s), %q + strings.quote(%s) + " is refused: " + %s)[?0].orValue("")`,
 			idle, r.values.name, passes, r.noun+" ", cmp.Or(r.shown, "v"), message)
@@ -132,8 +138,8 @@ func celName(key string) string { return strings.NewReplacer("-", "_", ".", "_")
 
 // celListed is true for a value that the rule's list has or its regular expression matches, and never for "".
 func celListed(key, value string) string {
-	return fmt.Sprintf(`(%[1]s != "" && (%[1]s in variables.%[2]s || %[3]q in variables.marks && %[1]s.matches(variables.marks[%[3]q])))`,
-		value, celName(key), MarkPrefix+key+regexSuffix)
+	return fmt.Sprintf(`(%[1]s != "" && (%[1]s in variables.%[2]s || %[3]q in %[4]s && %[1]s.matches(%[4]s[%[3]q])))`,
+		value, celName(key), MarkPrefix+key+regexSuffix, celMarks)
 }
 
 // CELList returns a list literal. It relies on CEL reading Go's escapes.
