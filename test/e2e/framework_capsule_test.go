@@ -1,6 +1,9 @@
 package e2e
 
-import "strings"
+import (
+	"os"
+	"strings"
+)
 
 const standInCRD = `
 apiVersion: apiextensions.k8s.io/v1
@@ -29,6 +32,7 @@ func (f *fixture) BesideCapsule() {
 		}
 		// The name is stored, so the server now runs as it would without the flag.
 		serverHasFlags = false
+		f.Must(os.RemoveAll(kubectlCache()))
 	})
 	f.StartServer("--replications-name=tenure")
 	// Otherwise the cleanup of each object would restart it.
@@ -47,6 +51,7 @@ func (f *fixture) BesideCapsule() {
 		return differs("resources with their status", len(list.APIResources), 6)
 	})
 	restMapper.Reset()
+	f.Must(os.RemoveAll(kubectlCache()))
 }
 
 func (f *fixture) servesCapsulesName() bool {

@@ -16,6 +16,9 @@ func (f *fixture) Stdin(text string) *fixture {
 	return &other
 }
 
+// kubectlCache is shared by all tests. After an API changes its name, it would send short names to the former one.
+func kubectlCache() string { return filepath.Join(cluster.Dir(), "kubectl-cache") }
+
 // KubectlCommand prepares a kubectl that ends with the test or its time limit.
 // Each run costs a good part of a CPU second: use it to test kubectl, and
 // Apply or Get for the rest.
@@ -35,7 +38,7 @@ func (f *fixture) KubectlCommand(args ...string) *exec.Cmd {
 	cmd.Stdin = strings.NewReader(f.stdin)
 	cmd.Env = append(os.Environ(),
 		"KUBECONFIG="+cluster.Kubeconfig(),
-		"KUBECACHEDIR="+filepath.Join(cluster.Dir(), "kubectl-cache"),
+		"KUBECACHEDIR="+kubectlCache(),
 		"KUBERC=off",
 		"PATH="+programs+string(os.PathListSeparator)+os.Getenv("PATH"),
 	)
