@@ -31,7 +31,7 @@ func (r *run) bequeath(ctx context.Context, p *plan, drops []*ledger.Entry) (rem
 	}
 	heirs, undecided := r.possibleHeirs(p)
 	if undecided {
-		return slices.DeleteFunc(drops, r.soleOwnerDeletes), true
+		return nil, true
 	}
 	from := drops[first].Destination
 	for heir, next := range heirs {

@@ -46,13 +46,17 @@ func (r *run) syncSlot(ctx context.Context, latest *plan, slot ledger.Slot) outc
 	if wait > 0 {
 		result.recheck = min(cmp.Or(result.recheck, wait), wait)
 	}
-	drops, current := r.admit(latest, slot, drops)
+	var current bool
+	if !undecided {
+		// The gate must go on counting what an undecided destination would delete, or it would let the others through.
+		drops, current = r.admit(latest, slot, drops)
+	}
 	if len(drops) > 0 && p.staging != nil && r.reconciler.Ledger.Flush(ctx) != nil {
 		// Unless the destination's revision is stored, a restart would create these objects again.
 		return outcome{outdated: true}
 	}
 	r.pruneSlot(ctx, p, slot, drops)
-	result.plan, result.outdated = p, !current || undecided
+	result.plan, result.outdated = p, !current
 	result.retry = result.retry || slices.ContainsFunc(r.reconciler.Ledger.InSlot(r.parent.UID, slot), (*ledger.Entry).NeedsRetry)
 	return result
 }
