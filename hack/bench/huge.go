@@ -117,6 +117,7 @@ func (b *bench) idleCrowd() {
 	active()
 	b.settle()
 
+	b.say("  Watching the idle server")
 	before, used := b.counters(), b.cpu()
 	time.Sleep(crowdWatch)
 	b.record(rowCrowdCPU, 100*float64(b.cpu()-used)/float64(crowdWatch))

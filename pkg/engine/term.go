@@ -68,6 +68,8 @@ type term struct {
 type part struct {
 	run    func(context.Context)
 	caches []cache.SharedIndexInformer
+	// early is set if it also starts before the ledger is whole.
+	early bool
 }
 
 // lead runs the reconcilers until ctx ends or the lease is lost.
@@ -86,14 +88,20 @@ func (e *Engine) lead(ctx context.Context, lease *lease) error {
 		stop(book.Run(writing))
 		stopWriting()
 	}()
-	e.ledger.Store(book)
-	defer e.ledger.Store(nil)
 
 	t, err := e.newTerm(ctx, book, lease)
 	if err != nil {
 		return err
 	}
-	t.run(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { t.run(ctx) })
+	if err := book.ReadRest(ctx); err != nil {
+		stop(err)
+	} else {
+		e.ledger.Store(book)
+		defer e.ledger.Store(nil)
+	}
+	running.Wait()
 
 	flushing, cancel := context.WithTimeout(writing, flushTimeout)
 	defer cancel()
@@ -144,7 +152,7 @@ func (e *Engine) newTerm(ctx context.Context, book *ledger.Ledger, lease *lease)
 		Ledger: book, Clock: config.Clock, Cluster: t.cluster, ServerNamespace: config.Accounts.ServerNamespace, Namespace: t.namespaces.Namespace,
 		Names: config.Names,
 	})
-	t.parts = append(t.parts, part{t.notifier.Run, []cache.SharedIndexInformer{t.namespaces.NamespaceInformer}})
+	t.parts = append(t.parts, part{run: t.notifier.Run, caches: []cache.SharedIndexInformer{t.namespaces.NamespaceInformer}})
 	if config.Replications {
 		err = t.addReplications(ctx)
 	}
@@ -222,8 +230,8 @@ func (t *term) addReplications(ctx context.Context) error {
 	t.notifier.Follow(replications.Namespaced, replications.Global)
 	t.families = append(t.families, marks.Replications, marks.Tenants)
 	caches := []cache.SharedIndexInformer{members.NamespaceInformer, members.TenantInformer, members.OwnerInformer, members.ConfigurationInformer}
-	t.parts = append(t.parts, part{tenants.Run, append(slices.Clip(caches), tenants.Quotas)},
-		part{replications.Run, append(slices.Clip(caches), replications.Namespaced, replications.Global)})
+	t.parts = append(t.parts, part{run: tenants.Run, caches: append(slices.Clip(caches), tenants.Quotas)},
+		part{run: replications.Run, caches: append(slices.Clip(caches), replications.Namespaced, replications.Global)})
 	return nil
 }
 
@@ -260,7 +268,7 @@ func (t *term) addPermits() error {
 	}
 	t.notifier.FollowPermits(permits.Permits)
 	t.families = append(t.families, marks.Permits)
-	t.parts = append(t.parts, part{permits.Run, []cache.SharedIndexInformer{permits.Permits, permits.Namespaces}})
+	t.parts = append(t.parts, part{run: permits.Run, caches: []cache.SharedIndexInformer{permits.Permits, permits.Namespaces}, early: true})
 	return nil
 }
 
@@ -291,7 +299,7 @@ func (t *term) addWindows() error {
 		return err
 	}
 	t.notifier.Follow(windows.Windows)
-	t.parts = append(t.parts, part{windows.Run, []cache.SharedIndexInformer{windows.Windows}})
+	t.parts = append(t.parts, part{run: windows.Run, caches: []cache.SharedIndexInformer{windows.Windows}})
 	return nil
 }
 
@@ -305,7 +313,10 @@ func (t *term) run(ctx context.Context) {
 	var group sync.WaitGroup
 	for _, p := range append(t.parts, part{run: sweeper.Run}, part{run: t.applier.ResolveAliases}) {
 		group.Go(func() {
-			// A cold cache would look like an empty cluster. The wait ends early only if ctx does, and run then returns at once.
+			// A cold cache would look like an empty cluster. These waits end early only if ctx does, and run then returns at once.
+			if !p.early {
+				t.applier.Ledger.AwaitWhole(ctx)
+			}
 			for _, informer := range p.caches {
 				cache.WaitFor(ctx, "", informer.HasSyncedChecker())
 			}

@@ -20,6 +20,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/beside"
 	"github.com/tenure-k8s/tenure/internal/model/names"
+	"github.com/tenure-k8s/tenure/internal/model/served"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/budget"
@@ -106,6 +107,7 @@ func CapsuleGroup(d Dependencies) (*genericapiserver.APIGroupInfo, error) {
 		Authorizer: d.Authorizer,
 		Accounts:   d.Accounts,
 		Cluster:    d.Cluster,
+		Discovery:  &served.Cache{Client: d.Cluster.Discovery().RESTClient()},
 		Tenants:    tenancy.Tenants,
 		Roster:     tenancy.Roster,
 		Defaults:   tenancy.DefaultAccounts,

@@ -30,6 +30,15 @@ func Backoff(failures int) time.Duration {
 	return min(MinBackoff<<min(max(failures-1, 0), 16), MaxBackoff)
 }
 
+// Coarse lengthens a long wait from now, so that it ends on a whole second. The timers
+// of thousands of idle objects then wake the process together, which costs far less.
+func Coarse(now time.Time, wait time.Duration) time.Duration {
+	if wait < 20*time.Second {
+		return wait
+	}
+	return wait + (time.Second-time.Duration(now.Add(wait).Nanosecond()))%time.Second
+}
+
 // Queue runs a sync for each key that is added, never twice at once for one key.
 type Queue[K comparable] struct {
 	workqueue.TypedRateLimitingInterface[K]

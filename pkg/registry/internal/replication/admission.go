@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/model/beside"
 	"github.com/tenure-k8s/tenure/internal/model/persona"
+	"github.com/tenure-k8s/tenure/internal/model/served"
 	"github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/registry/internal/access"
 )
@@ -23,6 +24,7 @@ type Admission struct {
 	Authorizer authorizer.UnconditionalAuthorizer
 	Accounts   account.Defaults
 	Cluster    kubernetes.Interface
+	Discovery  *served.Cache
 	Tenants    interface {
 		rest.Getter
 		rest.Lister

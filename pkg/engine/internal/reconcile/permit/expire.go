@@ -11,6 +11,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
 	"github.com/tenure-k8s/tenure/pkg/engine/phase"
 )
@@ -50,7 +51,7 @@ func (r *Reconciler) syncExpiry(ctx context.Context, name key) error {
 	}
 	if !r.ended(permit, now) {
 		if at, limited := r.deadline(permit); limited {
-			r.expiry.AddAfter(name, min(at.Sub(now), maxSleep))
+			r.expiry.AddAfter(name, min(at.Sub(now), loop.Coarse(now, maxSleep-time.Second)))
 		}
 		return nil
 	}

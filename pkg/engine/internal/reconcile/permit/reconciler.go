@@ -178,7 +178,7 @@ func waitsToRetry(permit *addons.ResourcePermit) bool {
 	return permit.Status.Phase == addons.PhaseCreated || permit.Status.Phase == addons.PhaseFailed
 }
 
-// Run reconciles until ctx ends. The informers of permits and namespaces must have synced.
+// Run reconciles until ctx ends. The informers of permits and namespaces must have synced, but the ledger need not be whole.
 func (r *Reconciler) Run(ctx context.Context) {
 	overdueMetrics.reconciler.Store(r)
 	defer overdueMetrics.reconciler.Store(nil)
@@ -187,7 +187,9 @@ func (r *Reconciler) Run(ctx context.Context) {
 	group.Go(func() { r.cleanup.Run(ctx, workers, r.syncCleanup) })
 	group.Go(func() { r.templates.Run(ctx, workers, r.syncTemplate) })
 	// Recover earlier grants before anything new is granted or any receipt is deleted.
-	r.takeStock(ctx)
+	if r.Ledger.AwaitWhole(ctx) {
+		r.takeStock(ctx)
+	}
 	group.Go(func() { r.vanished.Run(ctx, workers, r.syncVanished) })
 	group.Go(func() { r.leftovers.Run(ctx, workers, r.syncLeftovers) })
 	group.Go(func() { r.recorder.queue.Run(ctx, recordWorkers, r.syncRecord) })

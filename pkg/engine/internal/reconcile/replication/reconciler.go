@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,6 +97,8 @@ type Reconciler struct {
 	tenantValues tenantValues
 	// deletedTenants holds, by name, when each Tenant was first missed.
 	deletedTenants sync.Map
+	// directoryChanges counts the changes to namespaces and Tenants.
+	directoryChanges atomic.Uint64
 	// workers runs the syncs of all destinations.
 	workers *fair.Pool
 
@@ -354,7 +357,7 @@ func (r *Reconciler) resyncDue(run *run, object *replication, finishedAt time.Ti
 		return false
 	}
 	if !run.progress.resyncFrom.Equal(finishedAt) {
-		run.progress.resyncFrom, run.progress.resyncAt = finishedAt, finishedAt.Add(wait.Jitter(max(period, minResync), resyncJitter))
+		run.progress.resyncFrom, run.progress.resyncAt = finishedAt, finishedAt.Add(loop.Coarse(finishedAt, wait.Jitter(max(period, minResync), resyncJitter)))
 	}
 	left := run.progress.resyncAt.Sub(r.Clock.Now())
 	if left > 0 {

@@ -45,6 +45,9 @@ type run struct {
 	mu sync.Mutex
 	// plan is nil while nothing may be applied or cleaned up.
 	plan *plan
+	// listed holds the destinations of the last pass, and listedAt the Reconciler's directoryChanges at that time.
+	listed   []ledger.Slot
+	listedAt uint64
 	// pass is nil between passes.
 	pass *pass
 	// settled is set once a whole pass of the plan has finished, and finishedAt is when the last one did.
@@ -117,7 +120,7 @@ func (r *run) begin(p *plan) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// Listing the destinations under the lock ensures that any later change to them wakes the new plan.
-	selected := p.selected()
+	selected := r.selected(p)
 	known := sets.New(r.reconciler.Ledger.Slots(r.parent.UID)...).Union(sets.KeySet(r.slots))
 	r.plan, r.settled = p, r.settled && r.plan == p
 	r.pass = &pass{owed: sets.New(selected...), retired: known.Delete(selected...).UnsortedList()}
@@ -126,6 +129,15 @@ func (r *run) begin(p *plan) {
 	r.gate.changed = true
 	r.enqueue(selected...)
 	r.advance()
+}
+
+// selected lists a plan's destinations. A periodic pass repeats the last list if no namespace or Tenant has
+// changed since, because listing costs as much for one destination as for all.
+func (r *run) selected(p *plan) []ledger.Slot {
+	if changes := r.reconciler.directoryChanges.Load(); p != r.plan || p.staging != nil || changes != r.listedAt {
+		r.listed, r.listedAt = p.selected(), changes
+	}
+	return r.listed
 }
 
 // advance starts the next stage of the pass, or ends the pass, once no slot is owed.
@@ -242,6 +254,13 @@ func (r *run) work(ctx context.Context, slot ledger.Slot) {
 		r.session.Forget()
 		r.reconciler.queue.Add(r.key())
 	}
+}
+
+// crowded reports whether half of the destinations that are being synced could keep all requests in flight.
+func (r *run) crowded() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.running > 2*r.reconciler.Concurrency
 }
 
 // finish records how a slot ended, and arranges for its next turn.

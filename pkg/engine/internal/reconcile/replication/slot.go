@@ -75,6 +75,7 @@ func (r *run) applySlot(ctx context.Context, p *plan, slot ledger.Slot) (outcome
 	w := p.renderer(it, r.session.Read)
 	defer w.lease.Release()
 	batch := p.batch(w)
+	batch.Crowded = r.crowded
 	before := r.reconciler.Ledger.InSlot(r.parent.UID, slot)
 	var drops []*ledger.Entry
 	err := r.ensureAccount(ctx, p, batch.Parent.Identity, it.Namespace)

@@ -82,6 +82,7 @@ func (r *Reconciler) namespaceChanged(before, after *corev1.Namespace) {
 	if both && sameMetadata(&before.ObjectMeta, &after.ObjectMeta) {
 		return
 	}
+	r.directoryChanges.Add(1)
 	namespace := cmp.Or(after, before)
 	from, to := replica.TenantName(before), replica.TenantName(after)
 	r.tenantValues.forget(from)
@@ -120,6 +121,9 @@ func (r *Reconciler) namespaceChanged(before, after *corev1.Namespace) {
 func (r *Reconciler) tenantChanged(before, after *capsule.Tenant) {
 	tenant, both := cmp.Or(after, before), before != nil && after != nil
 	statusOnly := both && sameMetadata(&before.ObjectMeta, &after.ObjectMeta)
+	if !statusOnly {
+		r.directoryChanges.Add(1)
+	}
 	newOwners := statusOnly && !equality.Semantic.DeepEqual(before.Status.Owners, after.Status.Owners)
 	atMostSpaces := statusOnly && !newOwners && before.Status.State == after.Status.State &&
 		slices.Equal(before.Status.Namespaces, after.Status.Namespaces) && equality.Semantic.DeepEqual(before.Status.Classes, after.Status.Classes)

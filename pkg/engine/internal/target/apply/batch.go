@@ -65,6 +65,8 @@ type Batch struct {
 	Frozen func(namespace string) bool
 	// NamespacedOnly refuses the whole batch if it holds a cluster-scoped kind.
 	NamespacedOnly bool
+	// Crowded, if set, reports whether the parent has so many writes under way that the next will wait for its turn anyway.
+	Crowded func() bool
 }
 
 func (b Batch) frozen(target ledger.Target) bool {
@@ -95,6 +97,7 @@ func (a *Applier) newWrite(batch Batch, object Object, resource kinds.Resource, 
 		applier:  a,
 		object:   object,
 		endpoint: endpoint,
+		crowded:  batch.Crowded,
 		problem:  cmp.Or(problem, cleanErr, encodeErr, clientErr),
 		wanted: ledger.Entry{
 			Target: target, Version: kinds.Of(content).Version, Parent: parent.Parent, Manager: object.Manager,

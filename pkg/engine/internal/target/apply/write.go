@@ -39,6 +39,8 @@ type write struct {
 	object   Object
 	endpoint endpoint
 	capsule  plan.Capsule
+	// crowded is the batch's, and may be nil.
+	crowded func() bool
 	// problem fails the write before any request.
 	problem error
 	// wanted is the entry that the object asks for.
@@ -246,6 +248,9 @@ func (w *write) intend(ctx context.Context, s step) error {
 	w.entry.Added = ledger.Pack(w.entry.Added.Unpack().With(s.Claim.Added.Unpack()))
 	w.entry.Content, w.entry.Written = "", ""
 	w.applier.Ledger.Put(w.entry)
+	if w.crowded != nil && w.crowded() {
+		return w.applier.Ledger.FlushTogether(ctx)
+	}
 	return w.applier.Ledger.Flush(ctx)
 }
 

@@ -17,6 +17,8 @@ type Ledger struct {
 	// writer is nil if the Ledger is kept in memory only.
 	writer *writer
 	since  time.Time
+	// rest is nil unless the Ledger was opened from a store.
+	rest *rest
 
 	mu       sync.RWMutex
 	byTarget map[Target][]*Entry
@@ -42,37 +44,6 @@ func New() *Ledger {
 		unresolved: map[types.UID]map[string][]*Entry{}, notebooks: map[types.UID]notebook{}, noteBytes: map[string]int64{},
 		listings: newListings(), held: map[types.UID]int{},
 	}
-}
-
-// Snapshot reads all entries into a Ledger that is never written back. Any replica can take one.
-func Snapshot(ctx context.Context, store Store) (*Ledger, error) {
-	l, _, err := read(ctx, store)
-	return l, err
-}
-
-// read also reports whether the store is new, which it is until a leader has opened it.
-func read(ctx context.Context, store Store) (l *Ledger, isNew bool, err error) {
-	l = New()
-	if l.since, err = store.readSince(ctx); err != nil {
-		return l, false, err
-	}
-	if isNew = l.since.IsZero(); isNew {
-		l.since = time.Now()
-	}
-	return l, isNew, store.load(ctx, l.index)
-}
-
-// Open reads the whole store, and writes changes back to it for as long as the fence holds.
-func Open(ctx context.Context, store Store, fence Fence) (*Ledger, error) {
-	l, isNew, err := read(ctx, store)
-	if err == nil {
-		err = store.scanNotes(ctx, notesPrefix, l.indexNote)
-	}
-	if isNew && err == nil {
-		store.writeSince(ctx, fence, l.since)
-	}
-	l.writer = newWriter(store, fence)
-	return l, err
 }
 
 // Run stores changes until ctx ends or the fence no longer holds.
@@ -127,7 +98,10 @@ func (l *Ledger) replace(old []ID, entries ...Entry) {
 }
 
 // Flush returns once every change made so far is durable.
-func (l *Ledger) Flush(ctx context.Context) error { return l.writer.flush(ctx) }
+func (l *Ledger) Flush(ctx context.Context) error { return l.writer.flush(ctx, 0) }
+
+// FlushTogether is Flush for one of many callers that are in no hurry. It waits a moment for others to share the transaction.
+func (l *Ledger) FlushTogether(ctx context.Context) error { return l.writer.flush(ctx, worthSharing) }
 
 // Get returns an entry, or nil.
 func (l *Ledger) Get(id ID) *Entry {

@@ -62,6 +62,7 @@ func (t term) open() *Ledger {
 	t.Helper()
 	l, err := Open(t.Context(), t.store, t.fence)
 	must(t.T, err)
+	must(t.T, l.ReadRest(t.Context()))
 	return l
 }
 
@@ -181,7 +182,9 @@ func TestUnreadableEntryIsNotSkipped(t *testing.T) {
 	term := newTerm(t)
 	_, err := term.store.Client.Put(t.Context(), "/t/ledger/v1/torn", "{")
 	must(t, err)
-	if _, err := Open(t.Context(), term.store, term.fence); err == nil || !strings.Contains(err.Error(), "torn") {
+	l, err := Open(t.Context(), term.store, term.fence)
+	must(t, err)
+	if err := l.ReadRest(t.Context()); err == nil || !strings.Contains(err.Error(), "torn") {
 		t.Errorf("got %v, want an error that names the key", err)
 	}
 }

@@ -88,7 +88,7 @@ func (s *mirrored) apply(prefix string, response *clientv3.WatchResponse) error 
 		}
 		l.unindexStored(id)
 		if event.Type == clientv3.EventTypePut {
-			entry, err := decode(event.Kv.Key, event.Kv.Value)
+			entry, err := decode(event.Kv, 0)
 			if err != nil {
 				return err
 			}

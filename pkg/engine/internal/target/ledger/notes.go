@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -106,10 +107,10 @@ func (s Store) Notes(ctx context.Context, parent types.UID) (Notes, error) {
 }
 
 func (s Store) scanNotes(ctx context.Context, prefix string, visit func(*note)) error {
-	return s.scanKeys(ctx, prefix, notePageSize, func(key, value []byte, _ int64) error {
+	return s.scanKeys(ctx, prefix, notePageSize, 0, func(kv *mvccpb.KeyValue) error {
 		n := &note{}
-		if err := json.Unmarshal(value, n); err != nil {
-			return fmt.Errorf("read note %s: %w", key, err)
+		if err := json.Unmarshal(kv.Value, n); err != nil {
+			return fmt.Errorf("read note %s: %w", kv.Key, err)
 		}
 		visit(n)
 		return nil

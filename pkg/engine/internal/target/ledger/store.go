@@ -5,13 +5,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"unique"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
 	formatPrefix = "/ledger/v1/"
-	pageSize     = 2000
+	pageSize     = 4000
 	// notePageSize is smaller, because a note can be as large as a spec.
 	notePageSize = 100
 	// maxOperations stays below etcd's default limit for one transaction.
@@ -39,33 +42,48 @@ func (f Fence) holds() clientv3.Cmp {
 	return clientv3.Compare(clientv3.CreateRevision(f.Key), "=", f.Revision)
 }
 
-// load visits every entry. It clears the content hash of entries that came from a
-// backup, because other values may have been applied after the backup was made.
-func (s Store) load(ctx context.Context, visit func(*Entry)) error {
+// load visits every entry but those under the keys to skip. A revision of 0 is the present one.
+func (s Store) load(ctx context.Context, revision int64, skip sets.Set[string], visit func(*Entry)) error {
 	stamped, err := s.stampRevision(ctx)
 	if err != nil {
 		return err
 	}
-	return s.scanKeys(ctx, formatPrefix, pageSize, func(key, value []byte, written int64) error {
-		entry, err := decode(key, value)
-		if err != nil {
-			return err
+	return s.scanKeys(ctx, formatPrefix, pageSize, revision, func(kv *mvccpb.KeyValue) error {
+		if skip.Has(string(kv.Key)) {
+			return nil
 		}
-		if written < stamped {
-			entry.Content = ""
+		entry, err := decode(kv, stamped)
+		if err == nil {
+			visit(entry)
 		}
-		visit(entry)
-		return nil
+		return err
 	})
 }
 
-func decode(key, value []byte) (*Entry, error) {
+// decode clears the content hash of an entry that is older than the stamp. It came from a
+// backup, and other values may have been applied after the backup was made.
+func decode(kv *mvccpb.KeyValue, stamped int64) (*Entry, error) {
 	entry := &Entry{}
-	if err := json.Unmarshal(value, entry); err != nil {
-		return nil, fmt.Errorf("read ledger entry %s: %w", key, err)
+	if err := json.Unmarshal(kv.Value, entry); err != nil {
+		return nil, fmt.Errorf("read ledger entry %s: %w", kv.Key, err)
 	}
+	if kv.ModRevision < stamped {
+		entry.Content = ""
+	}
+	entry.shareText()
 	entry.markUnresolved()
 	return entry, nil
+}
+
+// shareText saves memory, since the entries of a parent repeat most of their text.
+func (e *Entry) shareText() {
+	for _, text := range []*string{
+		&e.Target.Group, &e.Target.Kind, &e.Target.Namespace, &e.Target.Name, &e.Version, &e.Origin, (*string)(&e.State),
+		&e.Parent.Kind, &e.Parent.Namespace, &e.Parent.Name, (*string)(&e.Parent.UID), (*string)(&e.Parent.Family),
+		&e.Destination.Tenant, &e.Destination.Namespace, &e.Identity, &e.MemberOf, &e.Fields,
+	} {
+		*text = unique.Make(*text).Value()
+	}
 }
 
 // revision is the present one of the whole store.
@@ -77,18 +95,17 @@ func (s Store) revision(ctx context.Context) (int64, error) {
 	return response.Header.Revision, nil
 }
 
-// scanKeys visits the keys under a prefix, all at one revision.
-func (s Store) scanKeys(ctx context.Context, prefix string, limit int64, visit func(key, value []byte, written int64) error) error {
+// scanKeys visits the keys under a prefix, all at one revision. A revision of 0 is the present one.
+func (s Store) scanKeys(ctx context.Context, prefix string, limit, revision int64, visit func(*mvccpb.KeyValue) error, options ...clientv3.OpOption) error {
 	from := s.Prefix + prefix
 	end := clientv3.GetPrefixRangeEnd(from)
-	var revision int64
 	for {
-		page, err := s.Client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(limit), clientv3.WithRev(revision))
+		page, err := s.Client.Get(ctx, from, append(options, clientv3.WithRange(end), clientv3.WithLimit(limit), clientv3.WithRev(revision))...)
 		if err != nil {
 			return fmt.Errorf("read the ledger: %w", err)
 		}
 		for _, kv := range page.Kvs {
-			if err := visit(kv.Key, kv.Value, kv.ModRevision); err != nil {
+			if err := visit(kv); err != nil {
 				return err
 			}
 		}

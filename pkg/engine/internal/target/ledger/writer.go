@@ -12,7 +12,9 @@ import (
 
 const (
 	// linger is how long changes are collected into a batch if nobody waits for them.
-	linger        = 50 * time.Millisecond
+	linger = 50 * time.Millisecond
+	// worthSharing is the size at which a batch no longer lingers for callers that are in no hurry.
+	worthSharing  = 32
 	commitTimeout = 10 * time.Second
 	retryDelay    = 500 * time.Millisecond
 	// largeNote is the size beyond which a note has a transaction to itself, so that none exceeds etcd's limit.
@@ -28,15 +30,19 @@ type batch struct {
 	cleared string
 	// closed is set if nothing may be added.
 	closed bool
-	done   chan struct{}
+	// due is set once the batch is to be committed without further delay.
+	due  bool
+	done chan struct{}
 }
+
+func (b *batch) size() int { return len(b.changes) + len(b.notes) }
 
 // writer commits batches in order. Changes that arrive during one fsync share the next.
 type writer struct {
 	store Store
 	fence Fence
-	// awaited tells run that somebody waits.
-	awaited chan struct{}
+	// ready tells run that a batch is due.
+	ready chan struct{}
 
 	mu    sync.Mutex
 	queue []*batch
@@ -45,7 +51,7 @@ type writer struct {
 }
 
 func newWriter(store Store, fence Fence) *writer {
-	return &writer{store: store, fence: fence, awaited: make(chan struct{}, 1)}
+	return &writer{store: store, fence: fence, ready: make(chan struct{}, 1)}
 }
 
 func (w *writer) enqueue(changes map[ID]*Entry) {
@@ -75,26 +81,46 @@ func (w *writer) enqueueDeletion(prefix string) {
 
 // batchFor returns the batch that takes a number of changes. If alone is set, it takes no others.
 func (w *writer) batchFor(changes int, alone bool) *batch {
-	if alone || len(w.queue) == 0 || w.last.closed || len(w.last.changes)+len(w.last.notes)+changes > maxOperations {
-		w.last = &batch{changes: map[ID]*Entry{}, notes: map[string]*note{}, closed: alone, done: make(chan struct{})}
-		w.queue = append(w.queue, w.last)
+	if alone || len(w.queue) == 0 || w.last.closed || w.last.size()+changes > maxOperations {
+		b := &batch{changes: map[ID]*Entry{}, notes: map[string]*note{}, closed: alone, done: make(chan struct{})}
+		if len(w.queue) > 0 {
+			w.hurry(w.last)
+		}
+		w.last, w.queue = b, append(w.queue, b)
+		time.AfterFunc(linger, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.hurry(b)
+		})
 	}
 	return w.last
 }
 
-func (w *writer) flush(ctx context.Context) error {
+// hurry makes a batch due. The caller holds the lock.
+func (w *writer) hurry(b *batch) {
+	if b.due {
+		return
+	}
+	b.due = true
+	select {
+	case w.ready <- struct{}{}:
+	default:
+	}
+}
+
+// flush waits for the newest batch, which goes on lingering if it has fewer than atLeast changes.
+func (w *writer) flush(ctx context.Context, atLeast int) error {
 	if w == nil {
 		return nil
 	}
 	w.mu.Lock()
 	last := w.last
+	if last != nil && last.size() >= atLeast {
+		w.hurry(last)
+	}
 	w.mu.Unlock()
 	if last == nil {
 		return nil
-	}
-	select {
-	case w.awaited <- struct{}{}:
-	default:
 	}
 	select {
 	case <-last.done:
@@ -105,19 +131,16 @@ func (w *writer) flush(ctx context.Context) error {
 }
 
 func (w *writer) run(ctx context.Context) error {
-	ticker := time.NewTicker(linger)
-	defer ticker.Stop()
 	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-w.awaited:
-		case <-ticker.C:
-		}
 		for next := w.take(); next != nil; next = w.take() {
 			if err := w.commit(ctx, next); err != nil {
 				return err
 			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.ready:
 		}
 	}
 }
@@ -125,7 +148,7 @@ func (w *writer) run(ctx context.Context) error {
 func (w *writer) take() *batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.queue) == 0 {
+	if len(w.queue) == 0 || !w.queue[0].due {
 		return nil
 	}
 	next := w.queue[0]
