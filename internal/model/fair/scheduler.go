@@ -55,8 +55,9 @@ func (a *account[T]) waits() bool { return len(a.rotation)+len(a.queue) > 0 }
 
 // served moves a child to the end of the rotation, or out of it.
 func (a *account[T]) served(child *account[T]) {
-	i := slices.Index(a.rotation, child)
-	if a.rotation = slices.Delete(a.rotation, i, i+1); child.waits() {
+	// The child is near the start, so the few before it move, and not the thousands that may follow.
+	copy(a.rotation[1:], a.rotation[:slices.Index(a.rotation, child)])
+	if a.rotation[0], a.rotation = nil, a.rotation[1:]; child.waits() {
 		a.rotation = append(a.rotation, child)
 	}
 }

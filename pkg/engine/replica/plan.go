@@ -99,7 +99,7 @@ func (p *Plan) iterate(slot Slot) (*Iteration, exclusion) {
 	if !p.Fits(slot) {
 		return nil, otherScope
 	}
-	it := &Iteration{Tenant: NoTenant, Namespace: slot.Namespace}
+	it := Iteration{Tenant: NoTenant, Namespace: slot.Namespace}
 	tenant := slot.Tenant
 	if slot.Namespace != "" {
 		if it.namespace = p.directory.Namespace(slot.Namespace); it.namespace == nil || it.namespace.DeletionTimestamp != nil {
@@ -121,7 +121,8 @@ func (p *Plan) iterate(slot Slot) (*Iteration, exclusion) {
 	if len(it.blocks) == 0 {
 		return nil, noBlock
 	}
-	return it, included
+	// Most slots are left out, and only the others are worth an allocation.
+	return new(it), included
 }
 
 func (p *Plan) selects(tenant *capsule.Tenant) bool {

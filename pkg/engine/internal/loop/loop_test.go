@@ -62,3 +62,17 @@ func TestStuckOwnerLeavesWorkersForOthers(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyLongWaitsEndOnAWholeSecond(t *testing.T) {
+	now := time.Unix(100, int64(300*time.Millisecond))
+	for wait, want := range map[time.Duration]time.Duration{
+		time.Second:              time.Second,
+		time.Minute:              60700 * time.Millisecond,
+		60700 * time.Millisecond: 60700 * time.Millisecond,
+		60800 * time.Millisecond: 61700 * time.Millisecond,
+	} {
+		if got := Coarse(now, wait); got != want {
+			t.Errorf("a wait of %s takes %s, want %s", wait, got, want)
+		}
+	}
+}

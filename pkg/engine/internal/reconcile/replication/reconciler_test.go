@@ -36,6 +36,10 @@ func TestWhatAChangeWrites(t *testing.T) {
 		"a new namespace costs only itself": {change: func(f *fixture) { f.namespace("d", "shop") }, want: in("apply", "note", "d")},
 		"another Tenant's costs nothing":    {change: func(f *fixture) { f.namespace("d", "lab") }},
 		"a namespace that leaves is pruned": {change: func(f *fixture) { f.namespace("a", "lab") }, want: in("prune", "note", "a")},
+		"a resync keeps what has joined since the last": {
+			change: func(f *fixture) { f.namespace("d", "shop"); f.namespace("a", "lab"); f.wait(5 * time.Minute) },
+			want:   slices.Concat(in("apply", "note", "d"), in("prune", "note", "a")),
+		},
 		"a rename": {
 			change: func(f *fixture) { f.apply("r", raw("memo")) },
 			want:   slices.Concat(in("apply", "memo", "a", "b"), in("prune", "note", "a", "b")),
