@@ -248,8 +248,8 @@ func etcdConfig(dir string, socket *url.URL) *embed.Config {
 	config.AdvertiseClientUrls = []url.URL{*socket}
 	config.ListenPeerUrls = nil
 	config.EnableGRPCGateway = false
-	// A sole member has nobody to hear from, so a short election only makes it start sooner.
-	config.TickMs, config.ElectionMs = 10, 100
+	// A sole member has nobody to hear from, so a short election only makes it start sooner. Shorter ticks would cost an idle server CPU.
+	config.TickMs, config.ElectionMs = 40, 200
 	// Nor has it anybody to catch up, and a log of ledger transactions takes
 	// hundreds of megabytes, in memory and when it is replayed at a start.
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 500, 1

@@ -11,7 +11,6 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
-	"github.com/tenure-k8s/tenure/pkg/engine/internal/loop"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
 	"github.com/tenure-k8s/tenure/pkg/engine/phase"
 )
@@ -51,7 +50,7 @@ func (r *Reconciler) syncExpiry(ctx context.Context, name key) error {
 	}
 	if !r.ended(permit, now) {
 		if at, limited := r.deadline(permit); limited {
-			r.expiry.AddAfter(name, min(at.Sub(now), loop.Coarse(now, maxSleep-time.Second)))
+			r.expiry.AddAfter(name, at.Sub(now))
 		}
 		return nil
 	}
@@ -66,6 +65,31 @@ func (r *Reconciler) syncExpiry(ctx context.Context, name key) error {
 	defer r.work.Add(name)
 	defer r.cleanup.Add(name)
 	return r.pruneBindings(ctx, r.holder(permit))
+}
+
+// followClock notices deadlines although the system clock jumps, which timers do not follow.
+// One look at all permits costs far less than a short timer for each.
+func (r *Reconciler) followClock(ctx context.Context) {
+	ticker := r.Clock.NewTicker(maxSleep)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C():
+			r.queueEndingSoon()
+		}
+	}
+}
+
+func (r *Reconciler) queueEndingSoon() {
+	soon := r.Clock.Now().Add(maxSleep)
+	for _, object := range r.Permits.GetStore().List() {
+		permit := object.(*addons.ResourcePermit)
+		if at, limited := r.deadline(permit); limited && at.Before(soon) && permit.Status.Phase != addons.PhaseExpired {
+			r.expiry.Add(keyOf(permit))
+		}
+	}
 }
 
 // syncCleanup prunes what is left of a permit that has ended, after syncExpiry has dealt with its bindings.

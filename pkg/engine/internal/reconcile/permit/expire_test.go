@@ -22,7 +22,7 @@ func TestPermitExpiresAtItsEndAndNoEarlier(t *testing.T) {
 		f.clock.Step(wait)
 		f.must(f.expire())
 	}
-	equal(t, "wakes", f.wakes, []string{"expiry in 30s", "expiry in 1s"})
+	equal(t, "wakes", f.wakes, []string{"expiry in 1h0m0s", "expiry in 1s"})
 	equal(t, "held", f.held(), allKinds)
 	equal(t, "overdue", f.overdue().Len(), 0)
 
@@ -138,4 +138,13 @@ func TestExpiryRemovesOnlyBindingsAndTheCleanupWaitsForIt(t *testing.T) {
 	equal(t, "calls before the expiry", f.calls, nil)
 	f.must(f.syncExpiry(t.Context(), look))
 	equal(t, "calls of the expiry", f.calls, []string{"prune RoleBinding"})
+}
+
+func TestEndIsNoticedAfterAJumpOfTheClock(t *testing.T) {
+	f := newFixture(t, usual).active()
+	f.queueEndingSoon()
+	equal(t, "wakes long before the end", f.wakes, nil)
+	f.clock.Step(2 * time.Hour)
+	f.queueEndingSoon()
+	equal(t, "wakes after the jump", f.wakes, []string{"expiry"})
 }

@@ -184,6 +184,7 @@ func (r *Reconciler) Run(ctx context.Context) {
 	defer overdueMetrics.reconciler.Store(nil)
 	var group sync.WaitGroup
 	group.Go(func() { r.expiry.Run(ctx, workers, r.syncExpiry) })
+	group.Go(func() { r.followClock(ctx) })
 	group.Go(func() { r.cleanup.Run(ctx, workers, r.syncCleanup) })
 	group.Go(func() { r.templates.Run(ctx, workers, r.syncTemplate) })
 	// Recover earlier grants before anything new is granted or any receipt is deleted.

@@ -74,7 +74,7 @@ func recordMetrics(name key, status *capsule.ReplicationStatus) {
 		heldDeletions.DeleteLabelValues(name.Name, name.Namespace)
 	}
 	if meta.IsStatusConditionTrue(status.Conditions, managed.ConditionReady) {
-		lastSuccess.WithLabelValues(name.Name, name.Namespace).SetToCurrentTime()
+		recordSuccess(name)
 	}
 	for _, condition := range reportedConditions {
 		value := 0.0
@@ -84,6 +84,10 @@ func recordMetrics(name key, status *capsule.ReplicationStatus) {
 		gauge, labels := series(name, condition)
 		gauge.With(labels).Set(value)
 	}
+}
+
+func recordSuccess(name key) {
+	lastSuccess.WithLabelValues(name.Name, name.Namespace).SetToCurrentTime()
 }
 
 // recordRollout deletes the series if rollout is nil.

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
@@ -39,10 +38,7 @@ import (
 )
 
 const (
-	workers      = 8
-	resyncJitter = 0.1
-	// minResync keeps a period of a nanosecond from becoming a busy loop.
-	minResync = 250 * time.Millisecond
+	workers = 8
 	// stageRetry is how often a revision that could not be stored is tried again.
 	stageRetry = 30 * time.Second
 )
@@ -54,6 +50,7 @@ type Applier interface {
 	Bequeath(ctx context.Context, from apply.Parent, claim ledger.ID, heir ledger.Entry) bool
 	Prune(ctx context.Context, parent apply.Parent, entries []*ledger.Entry) map[*ledger.Entry]error
 	AbandonRefused(ctx context.Context, parent ledger.Parent, failures map[*ledger.Entry]error) []string
+	Intact(parent types.UID) bool
 	OnDrift(family marks.Family, wake func(ledger.Parent, ledger.Slot))
 	UnlessOwnWrite(parent ledger.Parent, target ledger.Target, resourceVersion string, notify func())
 }
@@ -106,9 +103,11 @@ type Reconciler struct {
 	runs map[key]*run
 }
 
+// timer wakes a slot or, if resync is set, says that a periodic pass is due.
 type timer struct {
 	parent key
 	slot   ledger.Slot
+	resync bool
 }
 
 // progress is what one sync of a replication leaves for the next.
@@ -129,8 +128,6 @@ type progress struct {
 	confirmed string
 	// resumedAt is the generation that had claims when the run began, or zero.
 	resumedAt int64
-	// resyncAt is when the pass after the one that finished at resyncFrom is due.
-	resyncFrom, resyncAt time.Time
 	// quietUntil is the earliest time for the next status write between passes.
 	quietUntil time.Time
 	// failing is set from a failure until the next success, whatever Ready says in between.
@@ -169,7 +166,11 @@ func (r *Reconciler) Run(ctx context.Context) {
 	group.Go(func() { r.forgetVanished(ctx) })
 	group.Go(func() {
 		r.timers.Run(ctx, 1, func(_ context.Context, t timer) error {
-			if run := r.runOf(t.parent); run != nil {
+			switch run := r.runOf(t.parent); {
+			case run == nil:
+			case t.resync:
+				run.resync()
+			default:
 				run.timerFired(t.slot)
 			}
 			return nil
@@ -331,7 +332,7 @@ func (r *Reconciler) beginIfDue(ctx context.Context, run *run, object *replicati
 		}
 		run.progress.requested, run.progress.begun = requested, object.Generation
 		run.begin(next)
-	case !state.passing && r.resyncDue(run, object, state.finishedAt):
+	case state.resyncDue:
 		run.begin(state.plan)
 	}
 	return object, nil
@@ -348,22 +349,6 @@ func (p *plan) equivalent(other *plan) bool {
 	}
 	return p.Program == other.Program && p.account == other.account && p.Tenant == other.Tenant && p.authority == other.authority && p.lapse == other.lapse &&
 		(p.deleting() || maps.Equal(p.object.Labels, other.object.Labels) && maps.Equal(annotations(p), annotations(other)))
-}
-
-// resyncDue reports whether a periodic pass is due. If not, it queues a sync for when one will be.
-func (r *Reconciler) resyncDue(run *run, object *replication, finishedAt time.Time) bool {
-	period := object.Spec.ResyncPeriod.Value()
-	if period == 0 {
-		return false
-	}
-	if !run.progress.resyncFrom.Equal(finishedAt) {
-		run.progress.resyncFrom, run.progress.resyncAt = finishedAt, finishedAt.Add(loop.Coarse(finishedAt, wait.Jitter(max(period, minResync), resyncJitter)))
-	}
-	left := run.progress.resyncAt.Sub(r.Clock.Now())
-	if left > 0 {
-		r.queue.AddAfter(run.key(), left)
-	}
-	return left <= 0
 }
 
 func (r *Reconciler) syncDeletion(ctx context.Context, run *run, object *replication) error {

@@ -40,6 +40,24 @@ func TestWhatAChangeWrites(t *testing.T) {
 			change: func(f *fixture) { f.namespace("d", "shop"); f.namespace("a", "lab"); f.wait(5 * time.Minute) },
 			want:   slices.Concat(in("apply", "note", "d"), in("prune", "note", "a")),
 		},
+		"a resync repairs what no event has told of": {
+			change: func(f *fixture) {
+				f.wait(5 * time.Minute)
+				lost := f.Ledger.InSlot(f.get(key{Name: "r"}).UID, ledger.Slot{Namespace: "a"})[0]
+				f.Ledger.Update(lost.ID(), func(entry *ledger.Entry) { entry.Content = "" })
+				f.wait(70 * time.Second)
+			},
+			want: in("apply", "note", "a"),
+		},
+		"a resync renders a template again": {
+			change: func(f *fixture) {
+				f.apply("r", `resources: [{generators: [{template: '{apiVersion: v1, kind: ConfigMap, metadata: {name: note}, data: {a: {{ randAlpha 20 }} }}'}]}]`)
+				f.wait(3 * time.Second)
+				f.applier.Take()
+				f.wait(70 * time.Second)
+			},
+			want: in("apply", "note", "a", "b"),
+		},
 		"a rename": {
 			change: func(f *fixture) { f.apply("r", raw("memo")) },
 			want:   slices.Concat(in("apply", "memo", "a", "b"), in("prune", "note", "a", "b")),

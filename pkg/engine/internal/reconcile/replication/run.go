@@ -50,11 +50,14 @@ type run struct {
 	listedAt uint64
 	// pass is nil between passes.
 	pass *pass
-	// settled is set once a whole pass of the plan has finished, and finishedAt is when the last one did.
-	settled    bool
-	finishedAt time.Time
-	gate       gate
-	slots      map[ledger.Slot]*slotState
+	// settled is set once a whole pass of the plan has finished.
+	settled bool
+	// resyncAt is when the next periodic pass is due. It is zero if there is to be none.
+	resyncAt time.Time
+	// resyncDue is set from that time until a pass begins.
+	resyncDue bool
+	gate      gate
+	slots     map[ledger.Slot]*slotState
 	// queued counts the syncs that wait for a worker, and running those that have one.
 	queued, running int
 	leftovers       sets.Set[string]
@@ -122,7 +125,7 @@ func (r *run) begin(p *plan) {
 	// Listing the destinations under the lock ensures that any later change to them wakes the new plan.
 	selected := r.selected(p)
 	known := sets.New(r.reconciler.Ledger.Slots(r.parent.UID)...).Union(sets.KeySet(r.slots))
-	r.plan, r.settled = p, r.settled && r.plan == p
+	r.plan, r.settled, r.resyncDue = p, r.settled && r.plan == p, false
 	r.pass = &pass{owed: sets.New(selected...), retired: known.Delete(selected...).UnsortedList()}
 	r.gate.unknown.Insert(r.pass.retired...)
 	// The limit may be another, so what is held is judged again.
@@ -150,7 +153,8 @@ func (r *run) advance() {
 		r.enqueue(retired...)
 		return
 	}
-	r.pass, r.settled, r.finishedAt = nil, true, r.reconciler.Clock.Now()
+	r.pass, r.settled = nil, true
+	r.scheduleResync()
 	r.reconciler.queue.Add(r.key())
 }
 
@@ -300,17 +304,16 @@ func (r *run) unsettled() bool {
 
 // snapshot is a run's state at one moment.
 type snapshot struct {
-	plan       *plan
-	settled    bool
-	passing    bool
-	busy       bool
-	finishedAt time.Time
+	plan      *plan
+	settled   bool
+	busy      bool
+	resyncDue bool
 }
 
 func (r *run) snapshot() snapshot {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return snapshot{plan: r.plan, settled: r.settled, passing: r.pass != nil, busy: r.running > 0 || r.queued > 0 && r.plan != nil, finishedAt: r.finishedAt}
+	return snapshot{plan: r.plan, settled: r.settled, busy: r.running > 0 || r.queued > 0 && r.plan != nil, resyncDue: r.resyncDue}
 }
 
 func (r *run) knownSlots() []ledger.Slot {

@@ -5,8 +5,10 @@ package apply
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
@@ -85,6 +87,14 @@ func (a *Applier) UnlessOwnWrite(parent ledger.Parent, target ledger.Target, res
 			}
 		}
 		notify()
+	})
+}
+
+// Intact reports whether the watches show all of a parent's targets as it last wrote them. It sends no request.
+func (a *Applier) Intact(parent types.UID) bool {
+	return !slices.ContainsFunc(a.Ledger.OfParent(parent), func(claim *ledger.Entry) bool {
+		cached, watched := a.targets.Lookup(claim.Target)
+		return !watched || !plan.Intact(claim, a.Ledger.OnTarget(claim.Target), cached)
 	})
 }
 

@@ -38,3 +38,11 @@ func Drifted(entries []*ledger.Entry, cached watch.Cached) []*ledger.Entry {
 	}
 	return result
 }
+
+// Intact reports whether a claim's target is known to be as the claim last wrote it, so that
+// wanting the same content again would change nothing. entries are all those on the target.
+func Intact(claim *ledger.Entry, entries []*ledger.Entry, cached watch.Cached) bool {
+	settled := claim.State == ledger.Held && claim.Content != "" && !claim.PruneHeld && claim.Losses == ledger.Losses{} && claim.Health == nil
+	return settled && cached.Object != nil && !watch.Before(cached.AsOf, claim.ResourceVersion) &&
+		cached.Object.Fields(claim.Manager) == claim.Fields && len(Drifted(entries, cached)) == 0
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/apply"
@@ -152,6 +153,11 @@ func (a *Applier) Bequeath(_ context.Context, from apply.Parent, claim ledger.ID
 	entry.Parent, entry.Manager, entry.Content = heir.Parent, heir.Manager, ""
 	a.Ledger.Replace([]ledger.ID{claim}, entry)
 	return true
+}
+
+// Intact is true unless an entry has failed or has lost its content.
+func (a *Applier) Intact(parent types.UID) bool {
+	return !slices.ContainsFunc(a.Ledger.OfParent(parent), func(entry *ledger.Entry) bool { return entry.Failed() || entry.Content == "" })
 }
 
 // OnDrift sets Wake.
