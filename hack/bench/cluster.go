@@ -35,7 +35,7 @@ const (
 	// groupSize namespaces share a value of the label group.
 	groupSize = 10
 	// patience bounds any one wait.
-	patience = 20 * time.Minute
+	patience = time.Hour
 	// calm is how long the cluster must go without a write before a measurement.
 	calm = 500 * time.Millisecond
 )

@@ -14,8 +14,8 @@ import (
 type counters struct {
 	// requests are those for ConfigMaps, other than lists and watches of a whole kind.
 	requests float64
-	// secrets are the same for Secrets.
-	secrets      float64
+	// all are those for any kind, other than watches.
+	all          float64
 	webhookCalls float64
 }
 
@@ -29,18 +29,18 @@ func (b *bench) counters() counters {
 		switch {
 		case strings.HasPrefix(series, "apiserver_admission_webhook_request_total{"):
 			c.webhookCalls += value
-		case !strings.HasPrefix(series, "apiserver_request_total{") || strings.Contains(series, `verb="LIST"`) || strings.Contains(series, `verb="WATCH"`):
-		case strings.Contains(series, `resource="configmaps"`):
-			c.requests += value
-		case strings.Contains(series, `resource="secrets"`):
-			c.secrets += value
+		case !strings.HasPrefix(series, "apiserver_request_total{") || strings.Contains(series, `verb="WATCH"`):
+		case strings.Contains(series, `resource="configmaps"`) && !strings.Contains(series, `verb="LIST"`):
+			c.requests, c.all = c.requests+value, c.all+value
+		default:
+			c.all += value
 		}
 	}
 	return c
 }
 
 func (c counters) since(before counters) counters {
-	return counters{requests: c.requests - before.requests, secrets: c.secrets - before.secrets, webhookCalls: c.webhookCalls - before.webhookCalls}
+	return counters{requests: c.requests - before.requests, all: c.all - before.all, webhookCalls: c.webhookCalls - before.webhookCalls}
 }
 
 // The lines of a process's status that tell its memory.

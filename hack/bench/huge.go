@@ -17,8 +17,8 @@ const (
 	itemsPerHuge = 50
 	// crowdFactor times the size is how many replications the crowd has, and how many permits.
 	crowdFactor = 10
-	// crowdWatch is longer than the default resyncPeriod with its jitter.
-	crowdWatch = 70 * time.Second
+	// crowdWatch covers several periodic passes and garbage collections, and a compaction of the store.
+	crowdWatch = 5 * time.Minute
 )
 
 // hugeParent compares a replication of every namespace with one of a fiftieth of them, and then restarts the server.
@@ -122,7 +122,8 @@ func (b *bench) idleCrowd() {
 	time.Sleep(crowdWatch)
 	b.record(rowCrowdCPU, 100*float64(b.cpu()-used)/float64(crowdWatch))
 	spent := b.counters().since(before)
-	b.record(rowCrowdRequests, spent.requests+spent.secrets)
+	b.record(rowCrowdRequests, spent.requests)
+	b.record(rowCrowdOthers, spent.all/crowdWatch.Seconds())
 
 	b.check(b.cluster.WipeTenure())
 	b.restart()

@@ -56,6 +56,7 @@ const (
 	rowHugeExpiry
 	rowHugeWrites
 	rowCrowdRequests
+	rowCrowdOthers
 	rowCrowdCPU
 	rowPod
 	rowPodOutside
@@ -95,7 +96,8 @@ func goals(n int) []goal {
 		rowPreviewPage:     {"A page of a preview at that size", 2, "x at the smaller"},
 		rowHugeExpiry:      {"An overdue permit ends after a start at that size", 5, "s"},
 		rowHugeWrites:      {"Requests for targets after that start", 0, ""},
-		rowCrowdRequests:   {fmt.Sprintf("Requests for targets and Secrets, with %d idle replications and as many permits", crowdFactor*n), 0, ""},
+		rowCrowdRequests:   {fmt.Sprintf("Requests for targets, with %d idle replications and as many permits", crowdFactor*n), 0, ""},
+		rowCrowdOthers:     {"All requests meanwhile but watches, those of the cluster's controllers included", noTarget, "a second"},
 		rowCrowdCPU:        {"CPU meanwhile", 5, "% of a core"},
 		rowRequests:        {"Requests per new target", 1, ""},
 		rowWebhookCalls:    {"Webhook calls per new target", 0, ""},
