@@ -74,15 +74,6 @@ func (o *Object) Fields(manager string) string {
 	return ""
 }
 
-// equivalent reports whether two states differ in nothing but their resourceVersion and generation.
-func (o *Object) equivalent(other *Object) bool {
-	if o == nil || other == nil {
-		return o == other
-	}
-	return o.UID == other.UID && o.Deleting == other.Deleting && o.Marks == other.Marks &&
-		o.OwnedByParent == other.OwnedByParent && slices.Equal(o.Managers, other.Managers)
-}
-
 // fieldHashes caches hashFields. The copies of one object have the same field set, so it is decoded only once.
 var fieldHashes = lru.New(1024)
 

@@ -45,7 +45,7 @@ type Cached struct {
 func (t *Targets) Watch(ctx context.Context, resource kinds.Resource) {
 	t.mu.Lock()
 	kind := t.kinds[resource.GroupKind()]
-	var known map[types.NamespacedName]*Object
+	var known map[types.NamespacedName]*compact
 	if kind != nil && kind.stream.scope.Resource != resource.GroupVersionResource && kind.broken() {
 		// The version that was being watched may no longer be served.
 		kind.stream.stop()
@@ -71,7 +71,7 @@ func (t *Targets) Lookup(target kinds.Target) (Cached, bool) {
 	kind.mu.RLock()
 	defer kind.mu.RUnlock()
 	object := kind.objects[types.NamespacedName{Namespace: target.Namespace, Name: target.Name}]
-	return Cached{Object: object, AsOf: kind.asOf}, kind.asOf != ""
+	return Cached{Object: object.expand(target), AsOf: kind.asOf}, kind.asOf != ""
 }
 
 // Each visits the marked objects of a kind: from the cache if it is watched, else from a list.
@@ -117,7 +117,7 @@ type targetKind struct {
 	updated Listener
 
 	mu      sync.RWMutex
-	objects map[types.NamespacedName]*Object
+	objects map[types.NamespacedName]*compact
 	// asOf is empty while the cache cannot be trusted.
 	asOf   string
 	failed bool
@@ -129,7 +129,7 @@ func (k *targetKind) broken() bool {
 	return k.failed
 }
 
-func (k *targetKind) snapshot() map[types.NamespacedName]*Object {
+func (k *targetKind) snapshot() map[types.NamespacedName]*compact {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	return maps.Clone(k.objects)
@@ -142,15 +142,16 @@ func (k *targetKind) each(visit func(kinds.Target, *Object)) bool {
 		return false
 	}
 	for name, object := range k.objects {
-		visit(targetOf(k.kind, name), object)
+		target := targetOf(k.kind, name)
+		visit(target, object.expand(target))
 	}
 	return true
 }
 
 func (k *targetKind) restart(ctx context.Context) (string, error) {
-	objects := map[types.NamespacedName]*Object{}
+	objects := map[types.NamespacedName]*compact{}
 	version, err := k.stream.cluster.List(ctx, k.stream.scope, func(object *metav1.PartialObjectMetadata) {
-		objects[nameOf(object)] = Summarize(object)
+		objects[nameOf(object)] = k.compact(object)
 	})
 	if err != nil {
 		return "", err
@@ -162,7 +163,7 @@ func (k *targetKind) restart(ctx context.Context) (string, error) {
 
 	// Only this goroutine writes to the maps, so it reads them without the lock.
 	for name, object := range objects {
-		if old := previous[name]; old == nil || old.ResourceVersion != object.ResourceVersion || !object.equivalent(old) {
+		if old := previous[name]; old == nil || old.resourceVersion != object.resourceVersion || !object.equivalent(old) {
 			k.updated(targetOf(k.kind, name), !object.equivalent(old))
 		}
 	}
@@ -175,9 +176,9 @@ func (k *targetKind) restart(ctx context.Context) (string, error) {
 }
 
 func (k *targetKind) observe(event watch.EventType, object *metav1.PartialObjectMetadata) {
-	var current *Object
+	var current *compact
 	if event == watch.Added || event == watch.Modified {
-		current = Summarize(object)
+		current = k.compact(object)
 	}
 	name := nameOf(object)
 	k.mu.Lock()

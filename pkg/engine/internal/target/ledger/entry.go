@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -216,6 +217,17 @@ func (e *Entry) Unhealthy() bool {
 // NeedsRetry reports whether the entry's last attempt failed, or its target could not be read for a verdict.
 func (e *Entry) NeedsRetry() bool {
 	return e.Failed() || e.Unhealthy() && e.Health.ResourceVersion == ""
+}
+
+// shareText saves memory, since the entries of a parent repeat most of their text.
+func (e *Entry) shareText() {
+	for _, text := range []*string{
+		&e.Target.Group, &e.Target.Kind, &e.Target.Namespace, &e.Target.Name, &e.Version, &e.Origin, (*string)(&e.State),
+		&e.Parent.Kind, &e.Parent.Namespace, &e.Parent.Name, (*string)(&e.Parent.UID), (*string)(&e.Parent.Family),
+		&e.Destination.Tenant, &e.Destination.Namespace, &e.Identity, &e.MemberOf, &e.Content, &e.Fields,
+	} {
+		*text = unique.Make(*text).Value()
+	}
 }
 
 // key orders entries by target. Names come from users, so every part is escaped.

@@ -197,6 +197,7 @@ func (l *Ledger) find(id ID) *Entry {
 }
 
 func (l *Ledger) index(entry *Entry) {
+	entry.shareText()
 	l.indexUnresolved(entry)
 	l.listings.add(entry)
 	l.countHeld(entry, 1)

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"unique"
+	"slices"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -70,20 +70,8 @@ func decode(kv *mvccpb.KeyValue, stamped int64) (*Entry, error) {
 	if kv.ModRevision < stamped {
 		entry.Content = ""
 	}
-	entry.shareText()
 	entry.markUnresolved()
 	return entry, nil
-}
-
-// shareText saves memory, since the entries of a parent repeat most of their text.
-func (e *Entry) shareText() {
-	for _, text := range []*string{
-		&e.Target.Group, &e.Target.Kind, &e.Target.Namespace, &e.Target.Name, &e.Version, &e.Origin, (*string)(&e.State),
-		&e.Parent.Kind, &e.Parent.Namespace, &e.Parent.Name, (*string)(&e.Parent.UID), (*string)(&e.Parent.Family),
-		&e.Destination.Tenant, &e.Destination.Namespace, &e.Identity, &e.MemberOf, &e.Fields,
-	} {
-		*text = unique.Make(*text).Value()
-	}
 }
 
 // revision is the present one of the whole store.
@@ -135,7 +123,7 @@ func (s Store) stampRevision(ctx context.Context) (int64, error) {
 
 // commit stores a batch. If it needs several transactions, the deletes go last, so that a renamed claim is always recorded.
 func (s Store) commit(ctx context.Context, fence Fence, b *batch) error {
-	var puts, deletes []clientv3.Op
+	var puts, intents, deletes []clientv3.Op
 	if b.cleared != "" {
 		deletes = append(deletes, clientv3.OpDelete(s.Prefix+b.cleared, clientv3.WithPrefix()))
 	}
@@ -160,9 +148,14 @@ func (s Store) commit(ctx context.Context, fence Fence, b *batch) error {
 		if err != nil {
 			return fmt.Errorf("encode the entry for %s: %w", id.Target, err)
 		}
-		puts = append(puts, clientv3.OpPut(key, string(value)))
+		if put := clientv3.OpPut(key, string(value)); entry.Content == "" {
+			// An intent is soon replaced. Those that are stored side by side give back whole pages of the database.
+			intents = append(intents, put)
+		} else {
+			puts = append(puts, put)
+		}
 	}
-	for operations := append(puts, deletes...); len(operations) > 0; {
+	for operations := slices.Concat(puts, intents, deletes); len(operations) > 0; {
 		n := min(len(operations), maxOperations)
 		response, err := s.Client.Txn(ctx).If(fence.holds()).Then(operations[:n]...).Commit()
 		if err != nil {
