@@ -12,6 +12,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/semaphore"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apiserver/pkg/storage/value"
@@ -96,6 +97,8 @@ type Engine struct {
 	ledger atomic.Pointer[ledger.Ledger]
 	// mirror runs while it does not.
 	mirror *ledger.Mirror
+	// snapshots is held while a request reads the whole ledger from the store.
+	snapshots *semaphore.Weighted
 	// previewClients are made on first need, and outlast any term.
 	previewClients func() (*previewClients, error)
 }
@@ -114,6 +117,7 @@ func New(config Config) (*Engine, error) {
 	store := ledger.Store{Client: config.Store, Prefix: config.StorePrefix, StampKey: config.StoreStampKey}
 	return &Engine{
 		config: config, store: store, mirror: &ledger.Mirror{Store: store, Watcher: config.Store},
+		snapshots:      semaphore.NewWeighted(1),
 		rendering:      fair.NewRendering(cmp.Or(config.MaxRenderBytes, fair.DefaultRenderBytes)),
 		previewClients: sync.OnceValues(func() (*previewClients, error) { return newPreviewClients(config) }),
 	}, nil

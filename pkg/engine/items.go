@@ -29,9 +29,18 @@ func (e *Engine) readable(ctx context.Context) (book *ledger.Ledger, err error) 
 		return err == nil, ignore(err, ledger.ErrNotMirrored)
 	})
 	if err != nil {
-		return ledger.Snapshot(ctx, e.store)
+		return e.snapshot(ctx)
 	}
 	return book, nil
+}
+
+// snapshot reads the store for one request. Requests take turns, since each copy is as large as the ledger.
+func (e *Engine) snapshot(ctx context.Context) (*ledger.Ledger, error) {
+	if err := e.snapshots.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer e.snapshots.Release(1)
+	return ledger.Snapshot(ctx, e.store)
 }
 
 func ignore(err, expected error) error {

@@ -69,7 +69,7 @@ func (e *Engine) Preview(ctx context.Context, proposed, stored runtime.Object, l
 	masked := exists && book.HasUnresolved(parent.GetUID())
 	if masked {
 		// The search for their targets drops those that have gone, so it needs a ledger of its own.
-		if book, err = ledger.Snapshot(ctx, e.store); err != nil {
+		if book, err = e.snapshot(ctx); err != nil {
 			return none, err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/directory"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
 	"github.com/tenure-k8s/tenure/pkg/engine/replica"
 	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
 )
@@ -51,7 +52,7 @@ func (t *term) addDirectory(ctx context.Context) (*directory.Directory, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", key, err)
 	}
-	memory := directory.Memory{InUse: t.tenantsInUse, Save: func(record []byte) {
+	memory := directory.Memory{InUse: func() sets.Set[string] { return tenantsInUse(ctx, t.applier.Ledger) }, Save: func(record []byte) {
 		// If this fails, the next leader works the record out again.
 		if _, err := t.Store.Put(ctx, key, string(record)); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "The source of the Tenants could not be stored")
@@ -63,9 +64,11 @@ func (t *term) addDirectory(ctx context.Context) (*directory.Directory, error) {
 	return d, d.Remember(memory)
 }
 
-// tenantsInUse returns the Tenants that have an executor or a replication's objects.
-func (t *term) tenantsInUse() sets.Set[string] {
-	book, tenants := t.applier.Ledger, sets.New[string]()
+// tenantsInUse returns the Tenants that have an executor or a replication's objects. A Tenant that it left out would
+// count as deleted, so it waits for the whole ledger. If ctx ends first, nothing more is stored or pruned.
+func tenantsInUse(ctx context.Context, book *ledger.Ledger) sets.Set[string] {
+	book.AwaitWhole(ctx)
+	tenants := sets.New[string]()
 	for _, parent := range book.Parents() {
 		switch parent.Family {
 		case marks.Tenants:

@@ -89,19 +89,21 @@ func (e *Engine) lead(ctx context.Context, lease *lease) error {
 		stopWriting()
 	}()
 
-	t, err := e.newTerm(ctx, book, lease)
-	if err != nil {
-		return err
-	}
-	var running sync.WaitGroup
-	running.Go(func() { t.run(ctx) })
-	if err := book.ReadRest(ctx); err != nil {
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		if err := book.ReadRest(ctx); err != nil {
+			stop(err)
+		} else {
+			e.ledger.Store(book)
+		}
+	})
+	if t, err := e.newTerm(ctx, book, lease); err != nil {
 		stop(err)
 	} else {
-		e.ledger.Store(book)
-		defer e.ledger.Store(nil)
+		t.run(ctx)
 	}
-	running.Wait()
+	reading.Wait()
+	defer e.ledger.Store(nil)
 
 	flushing, cancel := context.WithTimeout(writing, flushTimeout)
 	defer cancel()

@@ -94,7 +94,7 @@ func (a *Applier) UnlessOwnWrite(parent ledger.Parent, target ledger.Target, res
 func (a *Applier) Intact(parent types.UID) bool {
 	return !slices.ContainsFunc(a.Ledger.OfParent(parent), func(claim *ledger.Entry) bool {
 		cached, watched := a.targets.Lookup(claim.Target)
-		return !watched || !plan.Intact(claim, a.Ledger.OnTarget(claim.Target), cached)
+		return !watched || !plan.Intact(a.Ledger.OnTarget(claim.Target), cached)
 	})
 }
 

@@ -52,6 +52,7 @@ func (m *Mirror) follow(ctx context.Context) error {
 	// A member that is cut off would otherwise keep a silent watch open.
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
+	m.state.Store(nil)
 	from, err := m.Store.revision(ctx)
 	if err != nil {
 		return err

@@ -39,10 +39,14 @@ func Drifted(entries []*ledger.Entry, cached watch.Cached) []*ledger.Entry {
 	return result
 }
 
-// Intact reports whether a claim's target is known to be as the claim last wrote it, so that
-// wanting the same content again would change nothing. entries are all those on the target.
-func Intact(claim *ledger.Entry, entries []*ledger.Entry, cached watch.Cached) bool {
+// Intact reports whether a claim's target is known to be as the claim last wrote it, so that wanting the same
+// content again would change nothing. entries are all those on the target. One that is shared needs a closer look.
+func Intact(entries []*ledger.Entry, cached watch.Cached) bool {
+	if len(entries) != 1 || cached.Object == nil {
+		return false
+	}
+	claim, live := entries[0], cached.Object
 	settled := claim.State == ledger.Held && claim.Content != "" && !claim.PruneHeld && claim.Losses == ledger.Losses{} && claim.Health == nil
-	return settled && cached.Object != nil && !watch.Before(cached.AsOf, claim.ResourceVersion) &&
-		cached.Object.Fields(claim.Manager) == claim.Fields && len(Drifted(entries, cached)) == 0
+	return settled && !watch.Before(cached.AsOf, claim.ResourceVersion) && !live.OwnedByParent &&
+		live.Fields(claim.Manager) == claim.Fields && len(Drifted(entries, cached)) == 0
 }

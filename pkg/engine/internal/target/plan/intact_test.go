@@ -15,6 +15,7 @@ func TestAnyDoubtMakesATargetNotIntact(t *testing.T) {
 		"replaced":              func(_ *ledger.Entry, c *watch.Cached) { c.Object.UID = "other" },
 		"edited":                func(_ *ledger.Entry, c *watch.Cached) { c.Object.Managers[0].Fields = "fewer" },
 		"unmarked":              func(_ *ledger.Entry, c *watch.Cached) { c.Object.Marks = marks.Set{} },
+		"given an owner":        func(_ *ledger.Entry, c *watch.Cached) { c.Object.OwnedByParent = true },
 		"not seen yet":          func(_ *ledger.Entry, c *watch.Cached) { c.AsOf = "6" },
 		"failed":                func(e *ledger.Entry, _ *watch.Cached) { e.Failure.Stage = ledger.Applying },
 		"of unknown content":    func(e *ledger.Entry, _ *watch.Cached) { e.Content = "" },
@@ -31,8 +32,11 @@ func TestAnyDoubtMakesATargetNotIntact(t *testing.T) {
 		cached := watch.Cached{AsOf: "9", Object: &watch.Object{
 			UID: "uid", ResourceVersion: "7", Managers: []watch.Manager{{Name: "m", Fields: "f"}}, Marks: Marks(claim.Target, entries, nil, marks.Replications),
 		}}
-		if change(claim, &cached); Intact(claim, entries, cached) != (name == "") {
+		if change(claim, &cached); Intact(entries, cached) != (name == "") {
 			t.Errorf("wrong answer for a target that is %q", name)
+		}
+		if Intact(append(entries, &ledger.Entry{Target: claim.Target}), cached) {
+			t.Errorf("a shared target that is %q counts as intact", name)
 		}
 	}
 }
