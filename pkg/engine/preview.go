@@ -24,7 +24,6 @@ import (
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/reconcile/replication"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/reconcile/window"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/apply"
-	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
 	"github.com/tenure-k8s/tenure/pkg/generated/clientset/versioned"
 	"github.com/tenure-k8s/tenure/pkg/generated/informers/externalversions"
 )

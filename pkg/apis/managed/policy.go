@@ -70,8 +70,8 @@ type Policy struct {
 	Ignore []string `json:"ignore,omitempty"`
 
 	// mergeLists lists up to 64 JSON pointers of lists that server-side apply
-	// would replace whole, such as /imagePullSecrets. Our entries are added to the
-	// entries that such a list has, and only ours are removed later.
+	// would replace whole, such as /imagePullSecrets. Tenure adds its entries to
+	// those that such a list has, and later removes only the ones that it added.
 	// +optional
 	// +listType=atomic
 	MergeLists []string `json:"mergeLists,omitempty"`

@@ -18,7 +18,8 @@ type ReplicationSpec struct {
 	Resources []ResourceBlock `json:"resources"`
 
 	// resyncPeriod is the time between passes when nothing is seen to change,
-	// such as 90s or 1h. 0s turns these passes off. Defaults to 60s.
+	// such as 90s or 1h. 0s turns these passes off, and one that could find
+	// nothing is left out. Defaults to 60s.
 	// +optional
 	ResyncPeriod managed.Duration `json:"resyncPeriod,omitempty"`
 

@@ -106,11 +106,18 @@ type stream struct {
 	// started is closed once the first attempt has worked, failed or taken too long.
 	started     chan struct{}
 	markStarted func()
+	// tried is closed once that attempt has worked or failed, however long it took.
+	tried     chan struct{}
+	markTried func()
 }
 
 func newStream(cluster Cluster, scope Scope) *stream {
-	s := &stream{cluster: cluster, scope: scope, started: make(chan struct{})}
+	s := &stream{cluster: cluster, scope: scope, started: make(chan struct{}), tried: make(chan struct{})}
 	s.markStarted = sync.OnceFunc(func() { close(s.started) })
+	s.markTried = sync.OnceFunc(func() {
+		s.markStarted()
+		close(s.tried)
+	})
 	return s
 }
 
@@ -128,6 +135,7 @@ func (s *stream) awaitStart(ctx context.Context) {
 }
 
 func (s *stream) run(ctx context.Context, c consumer) {
+	defer s.markTried()
 	feed := feed{stream: s, consumer: c}
 	lister := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: feed.list, WatchFuncWithContext: feed.watch}, feed)
 	reflector := cache.NewReflectorWithOptions(lister, &metav1.PartialObjectMetadata{}, feed, cache.ReflectorOptions{Name: s.scope.Resource.String(), Backoff: &retry})
@@ -135,7 +143,7 @@ func (s *stream) run(ctx context.Context, c consumer) {
 	_ = retry.DelayWithReset(clock.RealClock{}, 2*retry.Cap).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := reflector.ListAndWatchWithContext(ctx)
 		c.fail()
-		s.markStarted()
+		s.markTried()
 		klog.FromContext(ctx).V(2).Info("Watch ended", "resource", s.scope.Resource, "namespace", s.scope.Namespace, "err", err)
 		return false, nil
 	})
@@ -150,7 +158,7 @@ type feed struct {
 
 func (f feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	version, err := f.restart(ctx)
-	f.markStarted()
+	f.markTried()
 	return &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
 }
 

@@ -62,6 +62,17 @@ func (t *Targets) Watch(ctx context.Context, resource kinds.Resource) {
 	kind.stream.awaitStart(ctx)
 }
 
+// AwaitList waits for the first list of a watched kind, even if Watch has given up on it. A list of
+// very many objects takes long, but far less than reading each of them.
+func (t *Targets) AwaitList(ctx context.Context, kind schema.GroupKind) {
+	if watched := t.kind(kind); watched != nil {
+		select {
+		case <-watched.stream.tried:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Lookup reports false if the target's kind is not being watched just now.
 func (t *Targets) Lookup(target kinds.Target) (Cached, bool) {
 	kind := t.kind(target.GroupKind())

@@ -58,6 +58,10 @@ func (w *write) run(ctx context.Context) error {
 	a := w.applier
 	if w.problem == nil {
 		a.targets.Watch(ctx, w.endpoint.resource)
+		if last := a.Ledger.Get(w.wanted.ID()); last != nil && last.Content == w.wanted.Content && !last.Failed() {
+			// Nothing is likely to be needed, so there is no hurry.
+			a.targets.AwaitList(ctx, w.endpoint.resource.GroupKind())
+		}
 	}
 	defer a.locks.lock(w.wanted.Target)()
 	w.recall()
