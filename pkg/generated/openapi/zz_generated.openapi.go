@@ -4638,7 +4638,7 @@ func schema_pkg_apis_capsule_v1beta2_GlobalTenantResourceSpec(ref common.Referen
 					},
 					"resyncPeriod": {
 						SchemaProps: spec.SchemaProps{
-							Description: "resyncPeriod is the time between passes when nothing is seen to change, such as 90s or 1h. 0s turns these passes off. Defaults to 60s.",
+							Description: "resyncPeriod is the time between passes when nothing is seen to change, such as 90s or 1h. 0s turns these passes off, and one that could find nothing is left out. Defaults to 60s.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -5766,7 +5766,7 @@ func schema_pkg_apis_capsule_v1beta2_ReplicationSpec(ref common.ReferenceCallbac
 					},
 					"resyncPeriod": {
 						SchemaProps: spec.SchemaProps{
-							Description: "resyncPeriod is the time between passes when nothing is seen to change, such as 90s or 1h. 0s turns these passes off. Defaults to 60s.",
+							Description: "resyncPeriod is the time between passes when nothing is seen to change, such as 90s or 1h. 0s turns these passes off, and one that could find nothing is left out. Defaults to 60s.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -7456,7 +7456,7 @@ func schema_pkg_apis_capsule_v1beta2_TenantResourceSpec(ref common.ReferenceCall
 					},
 					"resyncPeriod": {
 						SchemaProps: spec.SchemaProps{
-							Description: "resyncPeriod is the time between passes when nothing is seen to change, such as 90s or 1h. 0s turns these passes off. Defaults to 60s.",
+							Description: "resyncPeriod is the time between passes when nothing is seen to change, such as 90s or 1h. 0s turns these passes off, and one that could find nothing is left out. Defaults to 60s.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -8295,7 +8295,7 @@ func schema_tenure_pkg_apis_managed_Policy(ref common.ReferenceCallback) common.
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "mergeLists lists up to 64 JSON pointers of lists that server-side apply would replace whole, such as /imagePullSecrets. Our entries are added to the entries that such a list has, and only ours are removed later.",
+							Description: "mergeLists lists up to 64 JSON pointers of lists that server-side apply would replace whole, such as /imagePullSecrets. Tenure adds its entries to those that such a list has, and later removes only the ones that it added.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

@@ -40,8 +40,8 @@ type PolicyApplyConfiguration struct {
 	// are set when the object is created, and never changed after that.
 	Ignore []string `json:"ignore,omitempty"`
 	// mergeLists lists up to 64 JSON pointers of lists that server-side apply
-	// would replace whole, such as /imagePullSecrets. Our entries are added to the
-	// entries that such a list has, and only ours are removed later.
+	// would replace whole, such as /imagePullSecrets. Tenure adds its entries to
+	// those that such a list has, and later removes only the ones that it added.
 	MergeLists []string `json:"mergeLists,omitempty"`
 }
 

@@ -17,7 +17,8 @@ type ReplicationSpecApplyConfiguration struct {
 	// The list may be empty, and holds at most 256 blocks.
 	Resources []ResourceBlockApplyConfiguration `json:"resources,omitempty"`
 	// resyncPeriod is the time between passes when nothing is seen to change,
-	// such as 90s or 1h. 0s turns these passes off. Defaults to 60s.
+	// such as 90s or 1h. 0s turns these passes off, and one that could find
+	// nothing is left out. Defaults to 60s.
 	ResyncPeriod *managed.Duration `json:"resyncPeriod,omitempty"`
 	// cordoned pauses the replication: nothing is applied or cleaned up,
 	// unless it is deleted. Defaults to false.
