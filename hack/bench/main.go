@@ -74,7 +74,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, o options) (err error) {
+func run(ctx context.Context, o options) error {
 	if o.size < minSize || o.rounds < 1 {
 		return fmt.Errorf("the size must be at least %d, and the rounds at least 1", minSize)
 	}
@@ -82,13 +82,28 @@ func run(ctx context.Context, o options) (err error) {
 	if err != nil {
 		return err
 	}
-	if o.dir == "" {
-		if o.dir, err = os.MkdirTemp("", "tenure-bench-"); err != nil {
+	return withCluster(ctx, o.dir, o.size, func(b *bench) {
+		for _, s := range chosen {
+			b.growTo(s.factor * o.size)
+			for round := 1; round <= o.rounds && b.ctx.Err() == nil; round++ {
+				b.say("Measuring %s, round %d of %d", s.name, round, o.rounds)
+				s.round(b)
+			}
+		}
+		// What was measured before a failure is still worth seeing.
+		b.check(b.results.print(os.Stdout, o))
+	})
+}
+
+// withCluster runs a cluster for as long as measure takes, and returns the first error. If dir is empty, nothing is kept.
+func withCluster(ctx context.Context, dir string, size int, measure func(*bench)) (err error) {
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "tenure-bench-"); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, os.RemoveAll(o.dir)) }()
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	}
-	cluster, err := localcluster.Open(localcluster.Options{Dir: o.dir, Root: ".", Progress: os.Stderr})
+	cluster, err := localcluster.Open(localcluster.Options{Dir: dir, Root: ".", Progress: os.Stderr})
 	if err != nil {
 		return err
 	}
@@ -96,20 +111,13 @@ func run(ctx context.Context, o options) (err error) {
 	if err := cluster.Up(ctx); err != nil {
 		return err
 	}
-	b, err := newBench(ctx, cluster, o.size)
+	b, err := newBench(ctx, cluster, size)
 	if err != nil {
 		return err
 	}
 	defer b.fail(nil)
-	for _, s := range chosen {
-		b.growTo(s.factor * o.size)
-		for round := 1; round <= o.rounds && b.ctx.Err() == nil; round++ {
-			b.say("Measuring %s, round %d of %d", s.name, round, o.rounds)
-			s.round(b)
-		}
-	}
-	// What was measured before a failure is still worth seeing.
-	return errors.Join(b.results.print(os.Stdout, o), context.Cause(b.ctx))
+	measure(b)
+	return context.Cause(b.ctx)
 }
 
 func choose(only string) ([]scenario, error) {

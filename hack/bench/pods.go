@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	capsule "github.com/tenure-k8s/tenure/pkg/apis/capsule/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/engine/tenantspec"
@@ -29,24 +30,30 @@ var priorityClasses = schedulingv1.SchemeGroupVersion.WithResource("priorityclas
 
 func restricted(i int) string { return fmt.Sprint("bench-restricted-", i) }
 
-// restrictedPods times the same Pod in two namespaces, before and after all but one of many namespaces get a Tenant with rules.
-// Those namespaces stay for the next round.
+// restrictedPods times the same Pod where many namespaces have a Tenant with rules, and on a second cluster that has no
+// Tenant. The namespaces stay for the next round.
 func (b *bench) restrictedPods() {
 	b.restart()
+	b.check(withCluster(b.ctx, "", b.size, b.comparePods))
+}
+
+func (b *bench) comparePods(none *bench) {
 	class, own := ref{priorityClasses, "", manager}, restricted(0)
-	b.apply(class, "{kind: PriorityClass, value: 1}")
 	b.each(b.size, func(i int) { b.apply(ref{namespaces, "", restricted(i)}, "kind: Namespace") })
-	b.apply(ref{namespaces, "", unrestricted}, "kind: Namespace")
-	for _, namespace := range []string{own, unrestricted} {
-		b.apply(ref{serviceAccounts, namespace, "default"}, "kind: ServiceAccount")
+	b.apply(ref{serviceAccounts, own, "default"}, "kind: ServiceAccount")
+	for _, cluster := range []*bench{b, none} {
+		cluster.apply(class, "{kind: PriorityClass, value: 1}")
+		cluster.apply(ref{namespaces, "", unrestricted}, "kind: Namespace")
+		cluster.apply(ref{serviceAccounts, unrestricted, "default"}, "kind: ServiceAccount")
 	}
 	complete := corev1.PodSpec{
 		Containers:        []corev1.Container{{Name: "app", Image: own + ".example.org/app"}, {Name: "proxy", Image: "quay.io/proxy"}},
 		PriorityClassName: class.name, NodeSelector: map[string]string{"pool": own},
 	}
-	b.settle()
-	b.podCreation(own, complete) // The first Pods of a cluster are slower.
-	_, before := b.podCreation(own, complete)
+	compare := func(r row, namespace string, spec corev1.PodSpec) {
+		took, base := b.podCreation(namespace, none, spec)
+		b.recordRatio(r, took, base)
+	}
 
 	marked := b.expectRestricted(true)
 	b.each(b.size, func(i int) {
@@ -56,16 +63,15 @@ func (b *bench) restrictedPods() {
 	marked()
 	b.awaitRules(own, corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "unlisted.example.org/app"}}},
 		func(_ *corev1.Pod, err error) bool { return apierrors.IsForbidden(err) })
-	limited, outside := b.podCreation(own, complete)
-	b.recordRatio(rowPod, limited, outside)
+	b.podCreation(own, none, complete) // The first Pods of a cluster are slower.
+	compare(rowPod, own, complete)
+	compare(rowPodOutside, unrestricted, complete)
 
 	b.apply(ref{tenants, "", own}, restrictions, own, class.name, class.name, "{pool: "+own+"}")
 	bare := corev1.PodSpec{Containers: complete.Containers}
 	b.awaitRules(own, bare, func(pod *corev1.Pod, err error) bool { return err == nil && pod.Spec.PriorityClassName != "" })
-	took, base := b.podCreation(own, complete)
-	b.recordRatio(rowPodComplete, took, base)
-	took, base = b.podCreation(own, bare)
-	b.recordRatio(rowPodDefaults, took, base)
+	compare(rowPodComplete, own, complete)
+	compare(rowPodDefaults, own, bare)
 
 	unmarked := b.expectRestricted(false)
 	b.each(b.size, func(i int) {
@@ -73,9 +79,6 @@ func (b *bench) restrictedPods() {
 		b.delete(ref{tenants, "", restricted(i)})
 	})
 	unmarked()
-	b.settle()
-	_, after := b.podCreation(own, complete)
-	b.recordRatio(rowPodOutside, outside, (before+after)/2)
 	b.delete(class)
 	b.settle()
 }
@@ -99,22 +102,23 @@ func probePod(spec corev1.PodSpec) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}, Spec: spec}
 }
 
-// podCreation is the median time to create a Pod in a namespace, and in one with no Tenant. It takes them in
-// turns, because the speed of the disk drifts by more than the rules cost.
-func (b *bench) podCreation(namespace string, spec corev1.PodSpec) (inside, outside time.Duration) {
+// podCreation is the median time to create a Pod in a namespace, and on the cluster that has no Tenant. It takes them
+// in turns, because the speed of the machine drifts by more than the rules cost.
+func (b *bench) podCreation(namespace string, none *bench, spec corev1.PodSpec) (took, base time.Duration) {
 	const samples = 500
-	both, times := []string{namespace, unrestricted}, map[string][]time.Duration{}
+	places := []corev1client.PodInterface{b.client.CoreV1().Pods(namespace), none.client.CoreV1().Pods(unrestricted)}
+	var times [2][]time.Duration
 	for range samples {
-		for _, namespace := range both {
+		for i, pods := range places {
 			start := time.Now()
-			_, err := b.client.CoreV1().Pods(namespace).Create(b.ctx, probePod(spec), metav1.CreateOptions{})
-			times[namespace] = append(times[namespace], time.Since(start))
+			_, err := pods.Create(b.ctx, probePod(spec), metav1.CreateOptions{})
+			times[i] = append(times[i], time.Since(start))
 			b.check(err)
 		}
 	}
-	for _, namespace := range both {
-		b.check(b.client.CoreV1().Pods(namespace).DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	for _, pods := range places {
+		b.check(pods.DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
 	b.settle()
-	return median(times[namespace]), median(times[unrestricted])
+	return median(times[0]), median(times[1])
 }

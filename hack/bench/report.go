@@ -122,10 +122,10 @@ func goals(n int) []goal {
 		rowFreeze:          {"A write judged by the freeze webhook", 3, "x one that is not"},
 		rowNeighbourExpiry: {"A permit's binding outlasts its end, beside the worst neighbour", 2, "s"},
 		rowNeighbourReady:  {fmt.Sprintf("A replication of %d objects is Ready, beside that neighbour", quietItems), 5, "s"},
-		rowPod:             {fmt.Sprintf("Creating a Pod, with %d restricted Tenants", n), 1.2, "x one outside them"},
+		rowPod:             {fmt.Sprintf("Creating a Pod, with %d restricted Tenants", n), 1.2, "x with no Tenants"},
 		rowPodOutside:      {"Creating that Pod outside them", noTarget, "x with no Tenants"},
-		rowPodComplete:     {"A Pod that states the defaults of its Tenant", noTarget, "x one outside"},
-		rowPodDefaults:     {"A Pod that needs those defaults", noTarget, "x one outside"},
+		rowPodComplete:     {"A Pod that states the defaults of its Tenant", noTarget, "x with no Tenants"},
+		rowPodDefaults:     {"A Pod that needs those defaults", noTarget, "x with no Tenants"},
 	}
 }
 

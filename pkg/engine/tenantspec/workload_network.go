@@ -33,11 +33,11 @@ func servicePolicies() []workloadPolicy {
 		name: "services", resources: resources,
 		rules: []workloadRule{{
 			key: serviceTypesKey, field: "serviceOptions.allowedServices", setting: serviceTypesSetting,
-			values:  valueList{"types", "[OBJECT.spec.type]"},
+			values:  valueList{name: "types", expression: "[OBJECT.spec.type]"},
 			accepts: "v in variables." + celName(serviceTypesKey), noun: "the type",
 		}, {
 			key: externalIPsKey, field: "serviceOptions.externalIPs", setting: externalIPsSetting,
-			values:  valueList{"addresses", "OBJECT.spec.?externalIPs.orValue([])"},
+			values:  valueList{name: "addresses", expression: "OBJECT.spec.?externalIPs.orValue([])"},
 			accepts: celInRanges(), noun: "the external IP",
 		},
 			forbiddenKeysRule("forbidden-service-labels", "forbiddenLabels", "the label", labelEntries, serviceLabelsKey,
@@ -125,7 +125,7 @@ func celInRanges() string {
 }
 
 // ingressHosts has "" for a rule without a host and for an Ingress without rules, which both take every host.
-var ingressHosts = valueList{"hosts", `has(OBJECT.spec.rules) ? OBJECT.spec.rules.map(r, string(r.?host.orValue(""))) : [""]`}
+var ingressHosts = valueList{name: "hosts", expression: `has(OBJECT.spec.rules) ? OBJECT.spec.rules.map(r, string(r.?host.orValue(""))) : [""]`}
 
 func routePolicies() []workloadPolicy {
 	return []workloadPolicy{{

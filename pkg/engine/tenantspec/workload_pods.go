@@ -2,6 +2,7 @@ package tenantspec
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -25,10 +26,14 @@ const (
 // CELMirrorPod is true when a node writes the mirror of a static Pod. That Pod runs whatever admission says.
 const CELMirrorPod = `"system:nodes" in request.userInfo.?groups.orValue([]) && object.metadata.?annotations[?"` + corev1.MirrorPodAnnotationKey + `"].hasValue()`
 
-// imagePulls lists [name, image, pull policy]. A container whose image changes is thus judged by both rules again.
-var imagePulls = valueList{"pulls", `(OBJECT.spec.containers + OBJECT.spec.?initContainers.orValue([]) + OBJECT.spec.?ephemeralContainers.orValue([]))
-.map(c, [c.name, c.image, c.imagePullPolicy]) +
-OBJECT.spec.?volumes.orValue([]).map(v, has(v.image), [v.name, v.image.reference, v.image.pullPolicy])`}
+// imagePulls lists the containers, and the image volumes in their shape. One whose image changes is judged by both rules again.
+var imagePulls = valueList{
+	name: "pulls", identity: "[v.name, v.image, v.imagePullPolicy]",
+	expression: `OBJECT.spec.containers + OBJECT.spec.?initContainers.orValue([]) + OBJECT.spec.?ephemeralContainers.orValue([]) +
+OBJECT.spec.?volumes.orValue([]).map(v, has(v.image), {"name": v.name, "image": v.image.reference, "imagePullPolicy": v.image.pullPolicy})`,
+}
+
+const celRegistry = `v.image.split("/")[0]`
 
 func podPolicies(globalPriorities []string) []workloadPolicy {
 	return []workloadPolicy{{
@@ -36,21 +41,16 @@ func podPolicies(globalPriorities []string) []workloadPolicy {
 		rules: []workloadRule{{
 			key: registriesKey, field: "containerRegistries", setting: registriesSetting, values: imagePulls,
 			// To a container runtime, the first part of library/busybox is no registry.
-			accepts: `v[1].matches("^(localhost|[^/]*[.:][^/]*)/") && [v[1].split("/")[0]].all(r, ` + celListed(registriesKey, "r") + ")",
+			accepts: fmt.Sprintf(`v.image.matches("^(localhost|[^/]*[.:][^/]*)/") && (%s in variables.%s || %s)`,
+				celRegistry, celName(registriesKey), celMatched(registriesKey, celRegistry)),
 		}, {
 			key: pullPoliciesKey, field: "imagePullPolicies", setting: pullPoliciesSetting, values: imagePulls,
-			accepts: "v[2] in variables." + celName(pullPoliciesKey),
-		}, {
-			key: priorityKey, field: "priorityClasses", setting: priorityClasses.setting,
-			values: valueList{"priority", `[OBJECT.spec.?priorityClassName.orValue("")]`},
-			// A Pod keeps the cluster's default only if the webhook could not replace it with the Tenant's.
-			accepts: fmt.Sprintf(`v == "" || %s || v in %s && %q in %s`,
-				celListed(priorityKey, "v"), CELList(globalPriorities), MarkPrefix+priorityKey+defaultSuffix, celMarks),
-		}, {
-			key: runtimeKey, field: "runtimeClasses", setting: runtimeClasses.setting,
-			values:  valueList{"runtime", `[OBJECT.spec.?runtimeClassName.orValue("")]`},
-			accepts: `v == "" || ` + celListed(runtimeKey, "v"),
+			accepts: "v.imagePullPolicy in " + celEntries(pullPoliciesKey),
 		},
+			// A Pod keeps the cluster's default only if the webhook could not replace it with the Tenant's.
+			podClassRule(priorityKey, "priorityClasses", priorityClasses, "priorityClassName",
+				fmt.Sprintf("v in %s && %q in %s", CELList(globalPriorities), MarkPrefix+priorityKey+defaultSuffix, celMarks)),
+			podClassRule(runtimeKey, "runtimeClasses", runtimeClasses, "runtimeClassName"),
 			pairsRule(nodeSelectorKey, "nodeSelector", entriesOf("selector", "spec.?nodeSelector"),
 				func(s *capsule.TenantSpec) map[string]string { return s.NodeSelector }),
 		},
@@ -62,6 +62,15 @@ func podPolicies(globalPriorities []string) []workloadPolicy {
 				return orZero(s.PodOptions).AdditionalMetadata
 			}),
 	}}
+}
+
+// podClassRule accepts a Pod that names no class in podField, an allowed one, or a class v for which one of further is true.
+func podClassRule(key, field string, kind classKind, podField string, further ...string) workloadRule {
+	return workloadRule{
+		key: key, field: field, setting: kind.setting, values: valueList{expression: fmt.Sprintf(`[OBJECT.spec.?%s.orValue("")]`, podField)},
+		usual:   fmt.Sprintf("!has(object.spec.%[1]s) || object.spec.%[1]s in %s", podField, celEntries(key)),
+		accepts: strings.Join(append([]string{`v == ""`, "v in " + celEntries(key), celMatched(key, "v")}, further...), " || "),
+	}
 }
 
 func registriesSetting(t *capsule.Tenant) *setting {

@@ -48,13 +48,37 @@ type workloadRule struct {
 	accepts string
 	// pairs is the key of a rule whose pairs are read by accepts.
 	pairs string
+	// usual, if set, is a quick test that is true for most objects that keep the rule, and for no others.
+	usual string
 	// noun and shown, which defaults to v, name a refused value in the message. kube-apiserver evaluates messages
 	// for the requests that pass too, so a rule with a noun is evaluated twice. The rules for Pods have none.
 	noun, shown string
 }
 
-// valueList is an expression in which OBJECT stands for the new or the old object.
-type valueList struct{ name, expression string }
+// valueList is an expression in which OBJECT stands for the new or the old object. If it has a name, it is kept in
+// variables. kube-apiserver sets up every variable three times for each request, so a list of one value has none.
+type valueList struct {
+	name, expression string
+	// identity, if set, is the part of a value v by which it is found in the old object.
+	identity string
+}
+
+// of returns the variable for object or oldObject.
+func (l valueList) of(object string) registrationv1.Variable {
+	expression := strings.ReplaceAll(l.expression, "OBJECT", "dyn("+object+")")
+	if object == "oldObject" && l.identity != "" {
+		expression = fmt.Sprintf("(%s).map(v, %s)", expression, l.identity)
+	}
+	return registrationv1.Variable{Name: object + "_" + l.name, Expression: expression}
+}
+
+// in returns an expression for the values of object or oldObject.
+func (l valueList) in(object string) string {
+	if l.name == "" {
+		return l.of(object).Expression
+	}
+	return "variables." + l.of(object).Name
+}
 
 // WorkloadPolicies returns the policies that enforce Marks, by name and with every default filled in. They apply
 // to the marked namespaces that also meet the requirement. globalPriorities names the PriorityClasses that
@@ -91,43 +115,39 @@ func (p workloadPolicy) spec(namespaces metav1.LabelSelectorRequirement) registr
 		Variables: []registrationv1.Variable{{Name: "unchanged", Expression: celUnchanged}},
 	}
 	for _, rule := range p.rules {
+		validation := rule.validation(p.exempt)
 		for _, variable := range rule.variables() {
-			if !slices.Contains(spec.Variables, variable) {
+			if strings.Contains(validation.Expression, "variables."+variable.Name) && !slices.Contains(spec.Variables, variable) {
 				spec.Variables = append(spec.Variables, variable)
 			}
 		}
-		spec.Validations = append(spec.Validations, rule.validation(p.exempt))
+		spec.Validations = append(spec.Validations, validation)
 	}
 	return spec
 }
 
+// variables returns those that the rule may use.
 func (r workloadRule) variables() []registrationv1.Variable {
-	list := func(key string) registrationv1.Variable {
-		return registrationv1.Variable{Name: celName(key), Expression: celMark(key) + `.orValue("").split(",")`}
+	variables := []registrationv1.Variable{r.values.of("object"), r.values.of("oldObject")}
+	for _, key := range []string{r.key, r.pairs + pairsSuffix} {
+		variables = append(variables, registrationv1.Variable{Name: celName(key), Expression: celMark(key) + `.orValue("").split(",")`})
 	}
-	variables := []registrationv1.Variable{list(r.key)}
-	if r.pairs != "" {
-		variables = append(variables, list(r.pairs+pairsSuffix))
-	}
-	of := func(object string) string {
-		return strings.ReplaceAll(r.values.expression, "OBJECT", "dyn("+object+")")
-	}
-	return append(variables,
-		registrationv1.Variable{Name: r.values.name, Expression: of("object")},
-		registrationv1.Variable{Name: "old_" + r.values.name, Expression: of("oldObject")},
-	)
+	return variables
 }
 
 func (r workloadRule) validation(exempt string) registrationv1.Validation {
 	idle := "!" + celMark(r.key) + ".hasValue() || oldObject != null && variables.unchanged"
-	passes := fmt.Sprintf("oldObject != null && v in variables.old_%s || %s", r.values.name, r.accepts)
+	if r.usual != "" {
+		idle += " || " + r.usual
+	}
+	passes := fmt.Sprintf("oldObject != null && %s in %s || %s", cmp.Or(r.values.identity, "v"), r.values.in("oldObject"), r.accepts)
 	message := celMark(r.key+messageSuffix) + `.orValue("")`
 	if r.noun != "" {
-		message = fmt.Sprintf(`%s ? "" : variables.%s.map(v, !(%s), %q + strings.quote(%s) + " is refused: " + %s)[?0].orValue("")`,
-			idle, r.values.name, passes, r.noun+" ", cmp.Or(r.shown, "v"), message)
+		message = fmt.Sprintf(`%s ? "" : %s.map(v, !(%s), %q + strings.quote(%s) + " is refused: " + %s)[?0].orValue("")`,
+			idle, r.values.in("object"), passes, r.noun+" ", cmp.Or(r.shown, "v"), message)
 	}
 	return registrationv1.Validation{
-		Expression:        strings.TrimSuffix(fmt.Sprintf("%s || variables.%s.all(v, %s) || %s", idle, r.values.name, passes, exempt), " || "),
+		Expression:        strings.TrimSuffix(fmt.Sprintf("%s || %s.all(v, %s) || %s", idle, r.values.in("object"), passes, exempt), " || "),
 		MessageExpression: message,
 		Message:           fmt.Sprintf("spec.%s of the namespace's Tenant does not allow this: see the namespace's annotation %s", r.field, MarkPrefix+r.key+messageSuffix),
 		Reason:            new(metav1.StatusReasonForbidden),
@@ -136,10 +156,17 @@ func (r workloadRule) validation(exempt string) registrationv1.Validation {
 
 func celName(key string) string { return strings.NewReplacer("-", "_", ".", "_").Replace(key) }
 
+// celEntries is the rule's list without a variable. It is split again at each use, so it suits a short list or a single value.
+func celEntries(key string) string { return fmt.Sprintf(`%s[%q].split(",")`, celMarks, MarkPrefix+key) }
+
 // celListed is true for a value that the rule's list has or its regular expression matches, and never for "".
 func celListed(key, value string) string {
-	return fmt.Sprintf(`(%[1]s != "" && (%[1]s in variables.%[2]s || %[3]q in %[4]s && %[1]s.matches(%[4]s[%[3]q])))`,
-		value, celName(key), MarkPrefix+key+regexSuffix, celMarks)
+	return fmt.Sprintf(`(%[1]s != "" && (%[1]s in variables.%[2]s || %[3]s))`, value, celName(key), celMatched(key, value))
+}
+
+// celMatched is true for a value that the rule's regular expression matches.
+func celMatched(key, value string) string {
+	return fmt.Sprintf(`%[1]q in %[2]s && %[3]s.matches(%[2]s[%[1]q])`, MarkPrefix+key+regexSuffix, celMarks, value)
 }
 
 // CELList returns a list literal. It relies on CEL reading Go's escapes.
@@ -153,7 +180,7 @@ func CELList(values []string) string {
 
 // entriesOf lists a map's entries as [key, value].
 func entriesOf(name, path string) valueList {
-	return valueList{name, fmt.Sprintf(`OBJECT.%s.orValue({}).map(k, [dyn(k), OBJECT.%s[k]])`, path, strings.ReplaceAll(path, "?", ""))}
+	return valueList{name: name, expression: fmt.Sprintf(`OBJECT.%s.orValue({}).map(k, [dyn(k), OBJECT.%s[k]])`, path, strings.ReplaceAll(path, "?", ""))}
 }
 
 var (
@@ -188,7 +215,7 @@ func metadataRules(labelsKey, annotationsKey, field string, metadata func(*capsu
 // classRule requires each class that the expression lists to be allowed.
 func classRule(key, field string, kind classKind, classes string) workloadRule {
 	return workloadRule{
-		key: key, field: field, setting: kind.setting, values: valueList{"classes", classes},
+		key: key, field: field, setting: kind.setting, values: valueList{name: "classes", expression: classes},
 		accepts: celListed(key, "v"), noun: "the " + kind.kind.Kind,
 	}
 }
