@@ -2,7 +2,6 @@ package tenantspec
 
 import (
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -38,19 +37,16 @@ const celRegistry = `v.image.split("/")[0]`
 func podPolicies(globalPriorities []string) []workloadPolicy {
 	return []workloadPolicy{{
 		name: "pods", resources: []string{"pods", "pods/ephemeralcontainers"}, exempt: CELMirrorPod,
-		rules: []workloadRule{{
-			key: registriesKey, field: "containerRegistries", setting: registriesSetting, values: imagePulls,
+		rules: []workloadRule{
 			// To a container runtime, the first part of library/busybox is no registry.
-			accepts: fmt.Sprintf(`v.image.matches("^(localhost|[^/]*[.:][^/]*)/") && (%s in variables.%s || %s)`,
-				celRegistry, celName(registriesKey), celMatched(registriesKey, celRegistry)),
-		}, {
-			key: pullPoliciesKey, field: "imagePullPolicies", setting: pullPoliciesSetting, values: imagePulls,
-			accepts: "v.imagePullPolicy in " + celEntries(pullPoliciesKey),
-		},
+			imageRule(registriesKey, "containerRegistries", registriesSetting,
+				fmt.Sprintf(`v.image.matches("^(localhost|[^/]*[.:][^/]*)/") && (%s in variables.%s || %s)`,
+					celRegistry, celName(registriesKey), celMatched(registriesKey, celRegistry))),
+			imageRule(pullPoliciesKey, "imagePullPolicies", pullPoliciesSetting, "v.imagePullPolicy in "+celEntries(pullPoliciesKey)),
 			// A Pod keeps the cluster's default only if the webhook could not replace it with the Tenant's.
 			podClassRule(priorityKey, "priorityClasses", priorityClasses, "priorityClassName",
 				fmt.Sprintf("v in %s && %q in %s", CELList(globalPriorities), MarkPrefix+priorityKey+defaultSuffix, celMarks)),
-			podClassRule(runtimeKey, "runtimeClasses", runtimeClasses, "runtimeClassName"),
+			podClassRule(runtimeKey, "runtimeClasses", runtimeClasses, "runtimeClassName", ""),
 			pairsRule(nodeSelectorKey, "nodeSelector", entriesOf("selector", "spec.?nodeSelector"),
 				func(s *capsule.TenantSpec) map[string]string { return s.NodeSelector }),
 		},
@@ -64,12 +60,21 @@ func podPolicies(globalPriorities []string) []workloadPolicy {
 	}}
 }
 
-// podClassRule accepts a Pod that names no class in podField, an allowed one, or a class v for which one of further is true.
-func podClassRule(key, field string, kind classKind, podField string, further ...string) workloadRule {
+// imageRule judges imagePulls. A new Pod has no ephemeral containers and seldom an image volume, so it needs no joined list.
+func imageRule(key, field string, set func(*capsule.Tenant) *setting, accepts string) workloadRule {
+	return workloadRule{
+		key: key, field: field, setting: set, values: imagePulls, accepts: accepts,
+		usual: fmt.Sprintf(`oldObject == null && (!has(object.spec.volumes) || object.spec.volumes.all(v, !has(v.image))) &&
+object.spec.containers.all(v, %[1]s) && (!has(object.spec.initContainers) || object.spec.initContainers.all(v, %[1]s))`, accepts),
+	}
+}
+
+// podClassRule accepts a Pod that names no class in podField, an allowed one, or a class v for which further, if set, is true.
+func podClassRule(key, field string, kind classKind, podField, further string) workloadRule {
 	return workloadRule{
 		key: key, field: field, setting: kind.setting, values: valueList{expression: fmt.Sprintf(`[OBJECT.spec.?%s.orValue("")]`, podField)},
 		usual:   fmt.Sprintf("!has(object.spec.%[1]s) || object.spec.%[1]s in %s", podField, celEntries(key)),
-		accepts: strings.Join(append([]string{`v == ""`, "v in " + celEntries(key), celMatched(key, "v")}, further...), " || "),
+		accepts: celAnyOf(`v == ""`, "v in "+celEntries(key), celMatched(key, "v"), further),
 	}
 }
 

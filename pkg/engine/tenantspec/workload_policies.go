@@ -136,10 +136,7 @@ func (r workloadRule) variables() []registrationv1.Variable {
 }
 
 func (r workloadRule) validation(exempt string) registrationv1.Validation {
-	idle := "!" + celMark(r.key) + ".hasValue() || oldObject != null && variables.unchanged"
-	if r.usual != "" {
-		idle += " || " + r.usual
-	}
+	idle := celAnyOf("!"+celMark(r.key)+".hasValue()", r.usual, "oldObject != null && variables.unchanged")
 	passes := fmt.Sprintf("oldObject != null && %s in %s || %s", cmp.Or(r.values.identity, "v"), r.values.in("oldObject"), r.accepts)
 	message := celMark(r.key+messageSuffix) + `.orValue("")`
 	if r.noun != "" {
@@ -147,11 +144,16 @@ func (r workloadRule) validation(exempt string) registrationv1.Validation {
 			idle, r.values.in("object"), passes, r.noun+" ", cmp.Or(r.shown, "v"), message)
 	}
 	return registrationv1.Validation{
-		Expression:        strings.TrimSuffix(fmt.Sprintf("%s || %s.all(v, %s) || %s", idle, r.values.in("object"), passes, exempt), " || "),
+		Expression:        celAnyOf(idle, fmt.Sprintf("%s.all(v, %s)", r.values.in("object"), passes), exempt),
 		MessageExpression: message,
 		Message:           fmt.Sprintf("spec.%s of the namespace's Tenant does not allow this: see the namespace's annotation %s", r.field, MarkPrefix+r.key+messageSuffix),
 		Reason:            new(metav1.StatusReasonForbidden),
 	}
+}
+
+// celAnyOf leaves out the empty terms.
+func celAnyOf(terms ...string) string {
+	return strings.Join(slices.DeleteFunc(terms, func(term string) bool { return term == "" }), " || ")
 }
 
 func celName(key string) string { return strings.NewReplacer("-", "_", ".", "_").Replace(key) }
