@@ -73,7 +73,7 @@ func NewOptions() *Options {
 		dataQuota:     store.DefaultQuota,
 		serviceName:   "tenure",
 		servicePort:   443,
-		concurrency:   16,
+		concurrency:   22,
 		strandedGrace: 10 * time.Minute,
 		leaseDuration: 15 * time.Second,
 		accounts:      account.Defaults{ServerNamespace: "tenure-system"},

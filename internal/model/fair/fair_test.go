@@ -61,6 +61,31 @@ func TestSplitKeepsAReserveOfEverySize(t *testing.T) {
 	}
 }
 
+func TestWorkAndWaitersShareAPoolInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, order := NewPool(Split(1)), make(chan string, 4)
+		work := func(name string) func() {
+			return func() {
+				time.Sleep(time.Second)
+				order <- name
+			}
+		}
+		start := time.Now()
+		pool.Go(Share{}, work("first"))
+		pool.Go(Share{}, work("second"))
+		release, err := pool.Acquire(t.Context(), 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		pool.Go(Share{}, work("last"))
+		work("waiter")()
+		release()
+		if got := strings.Join([]string{<-order, <-order, <-order, <-order}, " "); got != "first second waiter last" || time.Since(start) != 4*time.Second {
+			t.Errorf("got %q after %s, want them one at a time and in order", got, time.Since(start))
+		}
+	})
+}
+
 func TestCancelledWaiterLosesNoPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := NewPool(Split(1))

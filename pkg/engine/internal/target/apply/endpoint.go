@@ -116,6 +116,8 @@ func (e endpoint) unlessAbsent(err error) error {
 }
 
 func (e endpoint) apply(ctx context.Context, content map[string]any, options metav1.PatchOptions) (metav1.Object, error) {
+	// An apply with an unknown field fails anyway. The API server would parse the body again to find repeated keys, which a map cannot have.
+	options.FieldValidation = metav1.FieldValidationIgnore
 	return e.patch(ctx, types.ApplyPatchType, content, options)
 }
 
