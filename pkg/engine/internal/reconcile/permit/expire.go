@@ -11,6 +11,7 @@ import (
 	"github.com/tenure-k8s/tenure/internal/model/marks"
 	addons "github.com/tenure-k8s/tenure/pkg/apis/addons/v1beta2"
 	"github.com/tenure-k8s/tenure/pkg/apis/managed"
+	"github.com/tenure-k8s/tenure/pkg/engine/internal/cluster/directory"
 	"github.com/tenure-k8s/tenure/pkg/engine/internal/target/ledger"
 	"github.com/tenure-k8s/tenure/pkg/engine/phase"
 )
@@ -84,8 +85,7 @@ func (r *Reconciler) followClock(ctx context.Context) {
 
 func (r *Reconciler) queueEndingSoon() {
 	soon := r.Clock.Now().Add(maxSleep)
-	for _, object := range r.Permits.GetStore().List() {
-		permit := object.(*addons.ResourcePermit)
+	for _, permit := range directory.List[addons.ResourcePermit](r.Permits) {
 		if at, limited := r.deadline(permit); limited && at.Before(soon) && permit.Status.Phase != addons.PhaseExpired {
 			r.expiry.Add(keyOf(permit))
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenure-k8s/tenure/internal/model/marks"
@@ -41,7 +42,7 @@ func TestStoredReceiptOpensWhole(t *testing.T) {
 		Manager: marks.PermitManager("permit-uid"), Identity: "system:serviceaccount:web:granter",
 		Since: until.Add(-time.Hour), Until: until, State: ledger.Held, Recovered: true,
 	}}
-	if diff := cmp.Diff(want, got.entries()); diff != "" {
+	if diff := cmp.Diff(want, got.entries(), cmpopts.EquateComparable(ledger.Entry{}.Alias)); diff != "" {
 		t.Errorf("claims (-want +got):\n%s", diff)
 	}
 }

@@ -63,7 +63,7 @@ func byAliasKind(entries []*ledger.Entry) map[schema.GroupVersionKind][]*ledger.
 	grouped := map[schema.GroupVersionKind][]*ledger.Entry{}
 	for _, entry := range entries {
 		if entry.Unresolved() {
-			grouped[entry.Alias.Kind()] = append(grouped[entry.Alias.Kind()], entry)
+			grouped[entry.Shown().Kind()] = append(grouped[entry.Shown().Kind()], entry)
 		}
 	}
 	return grouped

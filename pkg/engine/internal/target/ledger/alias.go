@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,9 +24,9 @@ func (a Alias) Kind() schema.GroupVersionKind { return a.Target.GroupKind().With
 
 // SetAlias has the entry stored and shown under an alias. One that equals the real target masks nothing.
 func (e *Entry) SetAlias(alias Alias) {
-	e.Alias, e.Digest = Alias{}, ""
+	e.Alias, e.Digest = unique.Handle[Alias]{}, ""
 	if alias != (Alias{Target: e.Target, Version: e.Version}) {
-		e.Alias, e.Digest = alias, digest(e.Parent.UID, e.Target)
+		e.Alias, e.Digest = unique.Make(alias), digest(e.Parent.UID, e.Target)
 	}
 }
 
@@ -34,7 +35,7 @@ func (e *Entry) Shown() Alias {
 	if e.Digest == "" {
 		return Alias{Target: e.Target, Version: e.Version}
 	}
-	return e.Alias
+	return e.Alias.Value()
 }
 
 // Hide replaces the real target with its alias in a message.
@@ -42,10 +43,11 @@ func (e *Entry) Hide(message string) string {
 	if e.Digest == "" {
 		return message
 	}
-	alias := e.Alias.Target
+	shown := e.Shown()
+	alias := shown.Target
 	for _, part := range [][2]string{
 		{e.Target.Name, alias.Name}, {e.Target.Namespace, alias.Namespace},
-		{e.Target.Group, alias.Group}, {e.Target.Kind, alias.Kind}, {e.Version, e.Alias.Version},
+		{e.Target.Group, alias.Group}, {e.Target.Kind, alias.Kind}, {e.Version, shown.Version},
 	} {
 		if actual, masked := part[0], part[1]; actual != masked && actual != "" {
 			quoted := strconv.Quote(actual)
@@ -61,7 +63,7 @@ func (e *Entry) Unresolved() bool { return e.Digest != "" && e.Target == e.place
 
 // placeholder tells apart the targets that share an alias. It has a slash in its name, so no request is ever sent for it.
 func (e *Entry) placeholder() Target {
-	target := e.Alias.Target
+	target := e.Shown().Target
 	target.Name += "/" + e.Digest
 	return target
 }
@@ -81,14 +83,14 @@ func (e *Entry) masked() *Entry {
 		return e
 	}
 	masked := *e
-	masked.Target, masked.Version = e.Alias.Target, e.Alias.Version
+	masked.Target, masked.Version = e.Shown().Target, e.Shown().Version
 	return &masked
 }
 
 // markUnresolved completes an entry that was just read from the store.
 func (e *Entry) markUnresolved() {
 	if e.Digest != "" {
-		e.Alias = Alias{Target: e.Target, Version: e.Version}
+		e.Alias = unique.Make(Alias{Target: e.Target, Version: e.Version})
 		e.Target = e.placeholder()
 	}
 }

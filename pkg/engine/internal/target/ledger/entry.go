@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"strings"
@@ -162,8 +163,6 @@ type Entry struct {
 	Fields string `json:"fields,omitempty"`
 	// Written is a hash of the content that was written under the policy Once. Unlike Content, it outlives a restore and a change of parent.
 	Written string `json:"written,omitempty"`
-	// Gone is set once the object that was written under the policy Once has been deleted.
-	Gone bool `json:"gone,omitempty"`
 	// Added holds hashes of the entries that the claim has put in merged lists.
 	Added Packed[fields.Added] `json:"added,omitempty"`
 	// Losses is zero unless something keeps deleting the object.
@@ -172,6 +171,8 @@ type Entry struct {
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 	// Formerly is the previous name of Manager, until the object's managedFields have been renamed too.
 	Formerly string `json:"formerly,omitempty"`
+	// Gone is set once the object that was written under the policy Once has been deleted.
+	Gone bool `json:"gone,omitempty"`
 	// Recovered is set on a claim that was lost with the store and rebuilt from a permit's receipt.
 	Recovered bool `json:"recovered,omitempty"`
 	// FromCapsule is set if the parent has taken the place of a replication of Capsule's.
@@ -185,7 +186,7 @@ type Entry struct {
 	Health *Health `json:"health,omitempty"`
 
 	// Alias is set if Target or Version holds a Secret's value. It is stored and shown in their place.
-	Alias Alias `json:"-"`
+	Alias unique.Handle[Alias] `json:"-"`
 	// Digest is set with Alias. It is a salted hash of the real target, by which that is found again.
 	Digest string `json:"digest,omitempty"`
 }
@@ -219,14 +220,23 @@ func (e *Entry) NeedsRetry() bool {
 	return e.Failed() || e.Unhealthy() && e.Health.ResourceVersion == ""
 }
 
-// shareText saves memory, since the entries of a parent repeat most of their text.
-func (e *Entry) shareText() {
-	for _, text := range []*string{
+// shareText saves memory, since the entries of a parent repeat most of their text. It first tries that of like, which may be nil.
+func (e *Entry) shareText(like *Entry) {
+	known := cmp.Or(like, &Entry{}).repeatedText()
+	for i, text := range e.repeatedText() {
+		if *text == *known[i] {
+			*text = *known[i]
+		} else {
+			*text = unique.Make(*text).Value()
+		}
+	}
+}
+
+func (e *Entry) repeatedText() [18]*string {
+	return [...]*string{
 		&e.Target.Group, &e.Target.Kind, &e.Target.Namespace, &e.Target.Name, &e.Version, &e.Origin, (*string)(&e.State),
 		&e.Parent.Kind, &e.Parent.Namespace, &e.Parent.Name, (*string)(&e.Parent.UID), (*string)(&e.Parent.Family),
 		&e.Destination.Tenant, &e.Destination.Namespace, &e.Identity, &e.MemberOf, &e.Content, &e.Fields,
-	} {
-		*text = unique.Make(*text).Value()
 	}
 }
 

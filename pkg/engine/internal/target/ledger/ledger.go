@@ -24,6 +24,8 @@ type Ledger struct {
 	byTarget map[Target][]*Entry
 	byParent map[types.UID]map[Slot]map[*Entry]struct{}
 	listings listings
+	// newest is the entry that was indexed last.
+	newest *Entry
 	// held holds the number of targets on which each parent has a held claim.
 	held map[types.UID]int
 	// counts holds the number of entries by the namespace of their parent.
@@ -197,7 +199,8 @@ func (l *Ledger) find(id ID) *Entry {
 }
 
 func (l *Ledger) index(entry *Entry) {
-	entry.shareText()
+	entry.shareText(l.newest)
+	l.newest = entry
 	l.indexUnresolved(entry)
 	l.listings.add(entry)
 	l.countHeld(entry, 1)

@@ -29,7 +29,7 @@ func must(t *testing.T, err error) {
 func equal(t *testing.T, what string, got, want any) {
 	t.Helper()
 	byKey := cmpopts.SortSlices(func(a, b *Entry) bool { return a.ID().key() < b.ID().key() })
-	if diff := cmp.Diff(want, got, byKey, cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(want, got, byKey, cmpopts.EquateEmpty(), cmpopts.EquateComparable(Entry{}.Alias)); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

@@ -37,7 +37,7 @@ func Snapshot(ctx context.Context, store Store) (*Ledger, error) {
 }
 
 // Open reads the notes, and the entries that the end of a permit depends on, so that a large ledger does not prolong
-// anybody's access. Nothing but the pruning of permits may use the Ledger until it is Whole.
+// anybody's access. Nothing but the pruning of permits may use the Ledger until AwaitWhole returns.
 // Changes are written back for as long as the fence holds.
 func Open(ctx context.Context, store Store, fence Fence) (*Ledger, error) {
 	l := New()

@@ -18,7 +18,7 @@ var note = ledger.Target{Kind: "ConfigMap", Namespace: "web", Name: "note"}
 
 func equal(t *testing.T, what string, got, want any) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(ledger.Entry{}.Alias)); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
