@@ -57,15 +57,16 @@ func (c Config) Policy() *admissionv1.ValidatingAdmissionPolicy {
 	}
 }
 
-// Bindings returns one binding for each label that is a mark. A selector cannot
-// say "any of these labels", so each takes the objects that carry its label and
-// none of the earlier ones: no set of labels matches two.
+// Bindings returns one binding for each label that is a mark, because a selector cannot say "any of these labels".
+// The first takes every target, and the others leave those out. They do not leave out each other's objects, which
+// are rare, since kube-apiserver parses all of their selectors for each update and delete in the cluster.
 func (c Config) Bindings() []*admissionv1.ValidatingAdmissionPolicyBinding {
 	var bindings []*admissionv1.ValidatingAdmissionPolicyBinding
-	var earlier []metav1.LabelSelectorRequirement
-	for _, label := range c.labels() {
-		selector := metav1.LabelSelector{
-			MatchExpressions: append([]metav1.LabelSelectorRequirement{label.present()}, earlier...),
+	labels := c.labels()
+	for i, label := range labels {
+		selector := metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{label.present()}}
+		if i > 0 {
+			selector.MatchExpressions = append(selector.MatchExpressions, labels[0].absent())
 		}
 		bindings = append(bindings, &admissionv1.ValidatingAdmissionPolicyBinding{
 			ObjectMeta: metav1.ObjectMeta{Name: label.bindingName()},
@@ -75,7 +76,6 @@ func (c Config) Bindings() []*admissionv1.ValidatingAdmissionPolicyBinding {
 				ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 			},
 		})
-		earlier = append(earlier, label.absent())
 	}
 	return bindings
 }

@@ -1,6 +1,7 @@
 package protection
 
 import (
+	"math/bits"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func matches(t *testing.T, c Config, set labels.Set) (count int) {
 	return count
 }
 
-func TestEverySetOfMarksMatchesOneBinding(t *testing.T) {
+func TestEverySetOfMarksIsBoundAndATargetOnlyOnce(t *testing.T) {
 	config := Config{Families: []marks.Family{marks.Replications, marks.Tenants, marks.Permits}}
 	for subset := range 1 << len(marks.Labels) {
 		set := labels.Set{marks.AppManagedBy: "helm"}
@@ -34,7 +35,11 @@ func TestEverySetOfMarksMatchesOneBinding(t *testing.T) {
 				set[key] = string(marks.LegacyReplications)
 			}
 		}
-		if got, want := matches(t, config, set), min(subset, 1); got != want {
+		want := bits.OnesCount(uint(subset))
+		if set.Has(marks.ManagedBy) {
+			want = 1
+		}
+		if got := matches(t, config, set); got != want {
 			t.Errorf("%v matches %d bindings, want %d", set, got, want)
 		}
 	}
