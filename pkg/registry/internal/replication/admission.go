@@ -57,6 +57,10 @@ func (a *Admission) admitGlobal(ctx context.Context, r *v1beta2.GlobalTenantReso
 	if err != nil {
 		return err
 	}
+	return a.admitGlobalAs(ctx, r, runsAs)
+}
+
+func (a *Admission) admitGlobalAs(ctx context.Context, r *v1beta2.GlobalTenantResource, runsAs account.Account) error {
 	if allowed, err := access.Impersonate(ctx, a.Authorizer, runsAs); allowed || err != nil {
 		return err
 	}

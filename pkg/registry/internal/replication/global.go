@@ -62,12 +62,14 @@ func (s globalStrategy) Warnings(ctx context.Context, r *v1beta2.GlobalTenantRes
 
 // admitSpec tells only an author who may use the account what rights it lacks.
 func (s globalStrategy) admitSpec(ctx context.Context, r *v1beta2.GlobalTenantResource) error {
-	if err := s.admission.admitGlobal(ctx, r); err != nil {
+	runsAs, err := s.admission.globalAccount(ctx, r)
+	if err == nil {
+		err = s.admission.admitGlobalAs(ctx, r, runsAs)
+	}
+	if err != nil {
 		return err
 	}
-	if runsAs, err := s.admission.globalAccount(ctx, r); err == nil {
-		s.admission.warnOfMissingRights(ctx, runsAs, globalSelection(r), r.Spec.Resources)
-	}
+	s.admission.warnOfMissingRights(ctx, runsAs, globalSelection(r), r.Spec.Resources)
 	return s.admission.requireRecorded(ctx, globalResource.GroupResource(), r, r.Status.Authority)
 }
 

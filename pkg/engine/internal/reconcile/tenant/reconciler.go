@@ -46,7 +46,7 @@ const (
 	spreadingMessage = "the spec has not reached every namespace yet"
 
 	statusDelay          = 50 * time.Millisecond
-	statusDelayPerMember = 200 * time.Microsecond
+	statusDelayPerMember = time.Millisecond
 	maxStatusDelay       = 2 * time.Second
 )
 
