@@ -151,15 +151,17 @@ type condition func(watch.EventType, *unstructured.Unstructured) bool
 
 func added(event watch.EventType, _ *unstructured.Unstructured) bool { return event == watch.Added }
 
-func changed(event watch.EventType, _ *unstructured.Unstructured) bool {
-	return event == watch.Modified
-}
-
 func deleted(event watch.EventType, _ *unstructured.Unstructured) bool { return event == watch.Deleted }
 
 // expect starts to watch the objects that r covers. The function that it
 // returns waits until n of them have met the condition, and says when that was.
 func (b *bench) expect(r ref, n int, met condition) func() time.Time {
+	return expectThrough(b, b.endpoint(r).Watch, r, n, met)
+}
+
+// expectThrough is expect with a typed client's watch. That is in protobuf, as the watches of the cluster's controllers
+// are. One of many objects in JSON would take much of the CPU that is being measured.
+func expectThrough[T metav1.Object](b *bench, start cache.WatchFuncWithContext, r ref, n int, met func(watch.EventType, T) bool) func() time.Time {
 	var fields string
 	if r.name != "" {
 		fields = "metadata.name=" + r.name
@@ -176,11 +178,11 @@ func (b *bench) expect(r ref, n int, met condition) func() time.Time {
 		}
 		source := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector = fields
-			return b.endpoint(r).Watch(ctx, options)
+			return start(ctx, options)
 		}}
 		seen := map[types.UID]bool{}
 		_, err := watchtools.Until(ctx, list.GetResourceVersion(), source, func(event watch.Event) (bool, error) {
-			object, ok := event.Object.(*unstructured.Unstructured)
+			object, ok := event.Object.(T)
 			if !ok || event.Type == watch.Error {
 				return false, errors.New("the watch broke")
 			}

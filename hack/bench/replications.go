@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -53,6 +55,7 @@ func (b *bench) submit(r replication) {
 func ready(targets int) condition {
 	return func(_ watch.EventType, object *unstructured.Unstructured) bool {
 		var r capsule.GlobalTenantResource
+		unstructured.RemoveNestedField(object.Object, "status", "processedItems") // Converting them would add to the time.
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &r) == nil && int(r.Status.Size) == targets &&
 			r.Status.ObservedGeneration == r.Generation && meta.IsStatusConditionTrue(r.Status.Conditions, managed.ConditionReady) &&
 			(r.Spec.Rollout == nil || r.Status.Rollout != nil && r.Status.Rollout.Phase == capsule.RolloutComplete)
@@ -140,7 +143,8 @@ func (b *bench) rotation() {
 
 func (b *bench) timeRotation() time.Duration {
 	// The source has the name of its copies, and changes too.
-	return timed(b.expect(ref{secrets, "", login.name}, b.size+1, changed), b.rotate)
+	return timed(expectThrough(b, b.client.CoreV1().Secrets(metav1.NamespaceAll).Watch, ref{secrets, "", login.name}, b.size+1,
+		func(event watch.EventType, _ *corev1.Secret) bool { return event == watch.Modified }), b.rotate)
 }
 
 // unrelatedSecrets counts what they cost as they arrive or at a start, whichever is more.

@@ -13,15 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	autoscalingv1apply "k8s.io/client-go/applyconfigurations/autoscaling/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/tenure-k8s/tenure/internal/model/account"
 	"github.com/tenure-k8s/tenure/internal/testing/localcluster"
@@ -123,28 +120,10 @@ spec:
 	return start, back, end
 }
 
-// expectAwake is expect for the return of the counts. It watches in protobuf, as the cluster's controllers do, because
-// a watch of all Deployments in JSON would take much of the CPU that is being measured.
+// expectAwake is expect for the return of the counts.
 func (b *bench) expectAwake(count int) func() time.Time {
-	all, done := b.client.AppsV1().Deployments(metav1.NamespaceAll), make(chan time.Time, 1)
-	list, err := all.List(b.ctx, metav1.ListOptions{Limit: 1})
-	if !b.check(err) {
-		return time.Now
-	}
-	go func() {
-		ctx, cancel := context.WithTimeout(b.ctx, patience)
-		defer cancel()
-		back := sets.New[types.UID]()
-		_, err := watchtools.Until(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: all.Watch}, func(event watch.Event) (bool, error) {
-			if d, ok := event.Object.(*appsv1.Deployment); ok && *d.Spec.Replicas == awake {
-				back.Insert(d.UID)
-			}
-			return back.Len() == count, nil
-		})
-		b.check(err)
-		done <- time.Now()
-	}()
-	return func() time.Time { return <-done }
+	return expectThrough(b, b.client.AppsV1().Deployments(metav1.NamespaceAll).Watch, ref{resource: deployments}, count,
+		func(_ watch.EventType, d *appsv1.Deployment) bool { return *d.Spec.Replicas == awake })
 }
 
 // requireReplicas keeps a status that comes before the work from passing for a quick window.
