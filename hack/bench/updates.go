@@ -44,13 +44,14 @@ func (b *bench) updates() {
 }
 
 // bareUpdates gives every copy another value, by the requests that the engine would send: with its credentials,
-// impersonation, marks, precondition and field manager.
+// protocol, impersonation, marks, precondition and options.
 func (b *bench) bareUpdates(copies ref, key, value string) time.Duration {
 	config, err := clientcmd.BuildConfigFromFlags("", b.cluster.TenureKubeconfig())
 	if !b.check(err) {
 		return 0
 	}
 	config.QPS, config.Impersonate.UserName = -1, serviceaccount.MakeUsername(localcluster.Namespace, account.DefaultExecutor)
+	config.NextProtos = []string{"http/1.1"}
 	config.Impersonate.Extra = map[string][]string{marks.EngineExtra: {"true"}}
 	client, err := metadata.NewForConfig(config)
 	b.check(err)
@@ -71,8 +72,8 @@ func (b *bench) bareUpdates(copies ref, key, value string) time.Duration {
 	b.settle()
 	return b.each(len(bodies), func(i int) {
 		live := &list.Items[i]
-		_, err := client.Resource(copies.resource).Namespace(live.GetNamespace()).
-			Patch(b.ctx, live.GetName(), types.ApplyPatchType, bodies[i], metav1.PatchOptions{FieldManager: live.GetManagedFields()[0].Manager})
+		options := metav1.PatchOptions{FieldManager: live.GetManagedFields()[0].Manager, FieldValidation: metav1.FieldValidationIgnore}
+		_, err := client.Resource(copies.resource).Namespace(live.GetNamespace()).Patch(b.ctx, live.GetName(), types.ApplyPatchType, bodies[i], options)
 		b.check(err)
 	})
 }
