@@ -2,6 +2,7 @@ package replication
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -179,6 +180,36 @@ func TestCopiesFollowTheirSource(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDuringWorkStatusShowsAFailureSoonAndNewTimesLater(t *testing.T) {
+	rotate := func(f *fixture, inA error) {
+		f.source("login", "1")
+		f.apply("r", "resources: [{namespacedItems: [{kind: ConfigMap, namespace: src, name: login}]}]")
+		f.did(in("apply", "login", "a", "b")...)
+		f.onWrite(func(action string) error {
+			if strings.Contains(action, "a/login") {
+				return inA
+			}
+			<-f.t.Context().Done()
+			return nil
+		})
+		f.source("login", "2")
+		f.wait(time.Millisecond)
+	}
+	scenario(t, func(f *fixture) {
+		rotate(f, errors.New("no"))
+		f.wait(busyReport)
+		f.equal("Ready", f.ready("r"), "False applying of 1 resources failed")
+	})
+	scenario(t, func(f *fixture) {
+		rotate(f, nil)
+		f.Ledger.Update(f.Ledger.InSlot("r", ledger.Slot{Namespace: "a"})[0].ID(), func(entry *ledger.Entry) { entry.LastApply = time.Now() })
+		for _, shown := range []bool{false, true} {
+			f.wait(itemsDelay - time.Second)
+			f.equal("the time is shown", f.get(key{Name: "r"}).status.ProcessedItems[0].Status.LastApply != nil, shown)
+		}
+	})
 }
 
 func TestRequestedPassClearsItsAnnotation(t *testing.T) {

@@ -307,13 +307,16 @@ type snapshot struct {
 	plan      *plan
 	settled   bool
 	busy      bool
+	busySince time.Time
 	resyncDue bool
 }
 
 func (r *run) snapshot() snapshot {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return snapshot{plan: r.plan, settled: r.settled, busy: r.running > 0 || r.queued > 0 && r.plan != nil, resyncDue: r.resyncDue}
+	return snapshot{
+		plan: r.plan, settled: r.settled, busy: r.running > 0 || r.queued > 0 && r.plan != nil, busySince: r.gate.busySince, resyncDue: r.resyncDue,
+	}
 }
 
 func (r *run) knownSlots() []ledger.Slot {

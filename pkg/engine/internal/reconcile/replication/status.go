@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,8 @@ const (
 	reportCost = 5
 	// progressReport is the least time between two status updates while a rollout stays in progress.
 	progressReport = time.Second
+	// itemsDelay is how long work may go on before status shows a change that is only in the items, such as their times.
+	itemsDelay = 10 * time.Second
 )
 
 // reportStart says that the first pass of a generation is running.
@@ -116,6 +119,10 @@ func (r *Reconciler) reportPass(ctx context.Context, run *run, object *replicati
 			quiet = progressReport
 		}
 	}
+	if state.busy && began.Sub(state.busySince) < itemsDelay && showsAllButItems(object.status, status, ready) {
+		r.queue.AddAfter(run.key(), busyReport)
+		return nil
+	}
 	object, err := r.publish(ctx, run, object, status, ready)
 	if err != nil {
 		return err
@@ -126,6 +133,14 @@ func (r *Reconciler) reportPass(ctx context.Context, run *run, object *replicati
 		r.clearAnnotation(ctx, run, object, capsule.RequestedAtAnnotation, &run.progress.requested),
 		r.clearAnnotation(ctx, run, object, capsule.ConfirmPruneAnnotation, &run.progress.confirmed),
 	)
+}
+
+// showsAllButItems reports whether a stored status lacks nothing of a new one and its Ready condition, apart from the items.
+func showsAllButItems(stored, status *capsule.ReplicationStatus, ready metav1.Condition) bool {
+	rest := *status
+	rest.ProcessedItems, rest.Conditions = stored.ProcessedItems, slices.Clone(status.Conditions)
+	ready.ObservedGeneration = status.ObservedGeneration
+	return !meta.SetStatusCondition(&rest.Conditions, ready) && equality.Semantic.DeepEqual(&rest, stored)
 }
 
 func statusOf(object *replication, p *plan) *capsule.ReplicationStatus {
