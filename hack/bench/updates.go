@@ -44,14 +44,13 @@ func (b *bench) updates() {
 }
 
 // bareUpdates gives every copy another value, by the requests that the engine would send: with its credentials,
-// protocol, impersonation, marks, precondition and options.
+// impersonation, marks, precondition and options.
 func (b *bench) bareUpdates(copies ref, key, value string) time.Duration {
 	config, err := clientcmd.BuildConfigFromFlags("", b.cluster.TenureKubeconfig())
 	if !b.check(err) {
 		return 0
 	}
 	config.QPS, config.Impersonate.UserName = -1, serviceaccount.MakeUsername(localcluster.Namespace, account.DefaultExecutor)
-	config.NextProtos = []string{"http/1.1"}
 	config.Impersonate.Extra = map[string][]string{marks.EngineExtra: {"true"}}
 	client, err := metadata.NewForConfig(config)
 	b.check(err)

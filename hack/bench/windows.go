@@ -143,7 +143,6 @@ func (b *bench) plainEnd(count int) time.Duration {
 	const scaler = "scaler"
 	config := rest.CopyConfig(b.config)
 	config.Impersonate.UserName = serviceaccount.MakeUsername(localcluster.Namespace, account.DefaultExecutor)
-	config.NextProtos = []string{"http/1.1"}
 	client, err := kubernetes.NewForConfig(config)
 	if !b.check(err) {
 		return 0

@@ -4,7 +4,6 @@ package identity
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,18 +57,14 @@ func NewClients(config *rest.Config, concurrency int, leading func() error) (*Cl
 	config.QPS = -1
 	// Warnings may quote what was sent, so they stay out of the log.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
-	urgent, urgentErr := rest.TransportFor(config)
-	config.NextProtos = []string{"http/1.1"}
-	bulk, bulkErr := rest.TransportFor(config)
-	if err := cmp.Or(urgentErr, bulkErr); err != nil {
+	base, err := rest.TransportFor(config)
+	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
 	return &Clients{
-		config: config,
-		transport: &gatedTransport{
-			bulk: fence{next: bulk, leading: leading}, urgent: fence{next: urgent, leading: leading}, gate: fair.NewPool(fair.Split(concurrency)),
-		},
-		clients: map[string]*Client{},
+		config:    config,
+		transport: &gatedTransport{next: fence{next: base, leading: leading}, gate: fair.NewPool(fair.Split(concurrency))},
+		clients:   map[string]*Client{},
 	}, nil
 }
 
@@ -126,23 +121,21 @@ func (i *impersonator) RoundTrip(request *http.Request) (*http.Response, error) 
 }
 
 type gatedTransport struct {
-	// bulk takes the requests that have waited for a turn. It speaks HTTP/1.1, which costs both sides less CPU.
-	// urgent takes the others, such as a permit's revocation. It speaks HTTP/2, which notices a dead connection sooner.
-	bulk, urgent http.RoundTripper
-	gate         *fair.Pool
+	next http.RoundTripper
+	gate *fair.Pool
 }
 
 // RoundTrip makes a request wait for the turn of the share in its context.
 // Requests with no share never wait, so their caller must bound them.
 func (t *gatedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if _, ok := fair.FromContext(request.Context()); !ok {
-		return t.urgent.RoundTrip(request)
+		return t.next.RoundTrip(request)
 	}
 	leave, err := t.gate.Acquire(request.Context(), 1)
 	if err != nil {
 		return nil, err
 	}
-	response, err := t.bulk.RoundTrip(request)
+	response, err := t.next.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusTooManyRequests {
 		// Hold the place while the client waits to retry. Otherwise another worker would take it and keep up the load.
 		time.AfterFunc(retryAfter(response), leave)

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net/http"
@@ -61,26 +60,6 @@ func TestEachClientActsAsItsOwnIdentity(t *testing.T) {
 	}
 }
 
-func TestOnlyRequestsThatTakeTurnsGiveUpHTTP2(t *testing.T) {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Proto) }))
-	server.EnableHTTP2, server.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	clients, err := NewClients(&rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}, 1, func() error { return nil })
-	if err != nil {
-		t.Fatal(err)
-	}
-	client, err := clients.For("ann")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for want, ctx := range map[string]context.Context{"HTTP/1.1": fair.NewContext(t.Context(), fair.Share{}), "HTTP/2.0": t.Context()} {
-		if got, err := client.REST.Delete().AbsPath("/api").DoRaw(ctx); err != nil || string(got) != want {
-			t.Errorf("got %q and %v, want %s", got, err, want)
-		}
-	}
-}
-
 func TestNoWriteIsSentOnceTheLeaseHasLapsed(t *testing.T) {
 	lapsed := errors.New("lapsed")
 	clients, seen := recorded(t, func() error { return lapsed })
@@ -121,7 +100,7 @@ func TestThrottledRequestKeepsItsPlaceEmptyUntilItsRetry(t *testing.T) {
 	for header, want := range map[string]time.Duration{"4": 4 * time.Second, "": time.Second, "86400": 30 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			throttled := &answer{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {header}}}
-			gated := &gatedTransport{bulk: throttled, gate: fair.NewPool(fair.Split(1))}
+			gated := &gatedTransport{next: throttled, gate: fair.NewPool(fair.Split(1))}
 			start := time.Now()
 			if _, err := gated.RoundTrip(new(http.Request).WithContext(fair.NewContext(t.Context(), fair.Share{}))); err != nil {
 				t.Fatal(err)
@@ -136,7 +115,7 @@ func TestThrottledRequestKeepsItsPlaceEmptyUntilItsRetry(t *testing.T) {
 
 func TestResponseLargerThanTheRendersMemoryIsNotRead(t *testing.T) {
 	body := strings.NewReader(strings.Repeat("x", 8<<20))
-	gated := &gatedTransport{bulk: &answer{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, gate: fair.NewPool(fair.Split(1))}
+	gated := &gatedTransport{next: &answer{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, gate: fair.NewPool(fair.Split(1))}
 	err := fair.NewRendering(1<<20).Lease().Render(fair.NewContext(t.Context(), fair.Share{}), func(ctx context.Context) error {
 		_, err := gated.RoundTrip((&http.Request{Method: http.MethodGet}).WithContext(ctx))
 		return err
