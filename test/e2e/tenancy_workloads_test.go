@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 )
 
@@ -59,8 +60,13 @@ func TestRulesForWorkloadsHoldInAnOutageAndCanOnlyWarn(t *testing.T) {
 	service := f.Apply(in("v1", "Service", "app", "ports: [{port: 80}], externalIPs: [192.0.2.1]"))
 	f.Refused(f.TryPatch(service, `{spec: {externalIPs: [198.51.100.1]}}`), apierrors.IsForbidden, "192.0.2.0/24")
 	f.Refused(f.TryPatch(service, `{metadata: {labels: {public: a}}}`, "status"), apierrors.IsForbidden, "forbiddenLabels")
-	f.Refused(f.TryApply(in("resource.k8s.io/v1", "ResourceClaim", "fpga", "devices: {requests: [{name: a, exactly: {deviceClassName: fpga}}]}")),
-		apierrors.IsForbidden, "allows only gpu")
+	release, err := f.Client.Discovery().ServerVersion()
+	f.Must(err)
+	// Earlier releases of Kubernetes serve no ResourceClaims by default.
+	if version.MustParse(release.GitVersion).AtLeast(version.MajorMinor(1, 34)) {
+		f.Refused(f.TryApply(in("resource.k8s.io/v1", "ResourceClaim", "fpga", "devices: {requests: [{name: a, exactly: {deviceClassName: fpga}}]}")),
+			apierrors.IsForbidden, "allows only gpu")
+	}
 
 	claim := in("v1", "PersistentVolumeClaim", "data", `storageClassName: "${id}", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}`)
 	f.Refused(f.TryApply(claim), apierrors.IsForbidden, "storageClasses")
@@ -79,7 +85,7 @@ func TestRulesForWorkloadsHoldInAnOutageAndCanOnlyWarn(t *testing.T) {
 	f.StopServer()
 	const untouched = "${id}-global 1 PreemptLowerPriority 0 map[]"
 	f.waitPod(untouched)
-	_, err := f.tryPod("evil.io/app", "")
+	_, err = f.tryPod("evil.io/app", "")
 	f.Refused(err, apierrors.IsForbidden, "spec.containerRegistries of the Tenant ${id} allows only quay.io")
 
 	f.StartServer("--tenant-rules-warn-only")
